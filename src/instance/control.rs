@@ -196,7 +196,7 @@ fn carry_out(handle: &Handle, name: &str, body: &[u8], is_local: bool) -> Result
 fn state(handle: &Handle) -> Value {
     let (snapshot, info) = (handle.snapshot(), handle.info());
     json!({
-        "program": info.program,
+        "release": info.release,
         "listen": info.listen,
         "upstream": info.upstream,
         "seed": info.seed,

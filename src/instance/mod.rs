@@ -120,12 +120,12 @@ impl Instance {
         let address = listener.local_addr()?;
 
         let info = RunInfo {
-            program: env!("CARGO_PKG_VERSION").into(),
+            release: env!("CARGO_PKG_VERSION").into(),
             started: Timestamp::now(),
             // Small enough to be typed again, and to survive a JavaScript reader.
             seed: options.seed.unwrap_or_else(|| rand::random_range(0..1_000_000)),
             listen: address.to_string(),
-            upstream: options.proxy.answerer.name(),
+            upstream: options.proxy.answerer.upstream(),
             bodies: options.proxy.record_bodies,
         };
         let gate = Arc::new(Gate::new(Engine::new(settings, info.seed, info.started)));

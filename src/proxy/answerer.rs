@@ -7,7 +7,7 @@ use http::{HeaderValue, Uri};
 
 use super::{Endpoint, HostPattern};
 use crate::recording::Replay;
-use crate::traffic::Count;
+use crate::traffic::{Count, Upstream};
 
 #[derive(Default)]
 pub enum Answerer {
@@ -25,13 +25,12 @@ impl Answerer {
         matches!(self, Self::Simulator(_) | Self::Replay(..))
     }
 
-    /// As [`RunInfo::upstream`](crate::traffic::RunInfo::upstream) has it.
-    pub fn name(&self) -> String {
+    pub fn upstream(&self) -> Upstream {
         match self {
-            Self::Provider => "provider".into(),
-            Self::Simulator(_) => "simulated".into(),
-            Self::Replay(..) => "replay".into(),
-            Self::Server(server) => server.endpoint.url() + &server.prefix,
+            Self::Provider => Upstream::Provider,
+            Self::Simulator(_) => Upstream::Simulated,
+            Self::Replay(..) => Upstream::Replay,
+            Self::Server(server) => Upstream::Server(server.endpoint.url() + &server.prefix),
         }
     }
 }

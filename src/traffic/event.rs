@@ -1,11 +1,13 @@
 //! What happens in a run. Everything a person sees is a fold over these, in order.
 
+use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::text::named_enum;
+use super::text::{named_enum, printable, stored_as_text};
 use super::{
     Arrival, AttemptId, Author, Command, Fault, Fingerprint, Headers, Hold, Level, Limit, Micros,
     Mock, Outcome, Pool, Step, Urls, is_default,
@@ -16,13 +18,12 @@ use super::{
 #[serde(default)]
 pub struct RunInfo {
     /// The version of throttlelab.
-    pub program: String,
+    pub release: String,
     /// The moment that the run's monotonic clock counts from.
     pub started: Timestamp,
     pub seed: u64,
     pub listen: String,
-    /// Who answers: `provider`, `simulated`, `replay`, or the `--upstream` URL.
-    pub upstream: String,
+    pub upstream: Upstream,
     /// Whether attempts carry their bodies.
     pub bodies: bool,
 }
@@ -30,9 +31,48 @@ pub struct RunInfo {
 impl RunInfo {
     /// Whether nothing is meant to leave the machine.
     pub fn is_offline(&self) -> bool {
-        matches!(&*self.upstream, "simulated" | "replay")
+        matches!(self.upstream, Upstream::Simulated | Upstream::Replay)
     }
 }
+
+/// Who answers watched requests.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Upstream {
+    /// The host that the app named.
+    #[default]
+    Provider,
+    Simulated,
+    Replay,
+    /// The URL of `--upstream`.
+    Server(String),
+}
+
+impl fmt::Display for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Provider => "provider",
+            Self::Simulated => "simulated",
+            Self::Replay => "replay",
+            Self::Server(url) => url,
+        })
+    }
+}
+
+impl FromStr for Upstream {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "provider" => Ok(Self::Provider),
+            "simulated" => Ok(Self::Simulated),
+            "replay" => Ok(Self::Replay),
+            url if url.contains("://") => Ok(Self::Server(url.into())),
+            other => Err(format!("unknown upstream `{}`", printable(other))),
+        }
+    }
+}
+
+stored_as_text!(Upstream);
 
 /// A fault in force.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -29,7 +29,7 @@ pub use canned::{Canned, Case, HeaderTable, Hold, Mock, Replies, check_headers};
 pub use cause::{Advice, Cause, Refusal};
 pub use check::check_pools;
 pub use command::{Author, Command};
-pub use event::{ActiveFault, Event, RunInfo, ScopeLevels, State, TunnelFate};
+pub use event::{ActiveFault, Event, RunInfo, ScopeLevels, State, TunnelFate, Upstream};
 pub use fault::{Fault, FaultKind, Hint};
 pub use headers::Headers;
 pub use level::{Dimension, Level, Recovery};

@@ -3,7 +3,7 @@
 use super::ui::Ui;
 use crate::ledger::{Notice, NoticeKind};
 use crate::traffic::text::counted;
-use crate::traffic::{Micros, TunnelFate};
+use crate::traffic::{Micros, TunnelFate, Upstream};
 
 /// How long a failure stays up after it last happened, once a later request has got through.
 const LINGERS: Micros = Micros::secs(15);
@@ -31,9 +31,9 @@ impl Ui {
     pub fn cost(&self) -> Cost {
         let info = &self.snapshot.info;
         let leaking = || self.snapshot.notices.iter().any(Notice::is_missed_provider);
-        match &*info.upstream {
+        match info.upstream {
             _ if self.playback.is_some() || info.is_offline() && !leaking() => Cost::Free,
-            "provider" => Cost::Real,
+            Upstream::Provider => Cost::Real,
             _ => Cost::Possible,
         }
     }

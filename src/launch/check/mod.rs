@@ -16,7 +16,7 @@ use super::{App, Launcher, Streams};
 use crate::instance::{self, Handle};
 use crate::ledger::audit::{CallState, Report, Rule, Verdict};
 use crate::report::suite::{Skipped, Suite, Trial};
-use crate::traffic::{Command, Event, Micros};
+use crate::traffic::{Command, Event, Micros, Upstream};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// How much of the app's output explains a failed clean run.
@@ -183,7 +183,7 @@ impl Check<'_> {
             let reason = "none of its limits or faults met a request; check its provider and model";
             report.inconclusive.get_or_insert_with(|| reason.into());
         }
-        if handle.info().upstream == "simulated" {
+        if handle.info().upstream == Upstream::Simulated {
             discount_simulated_replies(&mut report);
         }
         let (name, trouble) = (plan.name.clone(), plan.trouble.clone());

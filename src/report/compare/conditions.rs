@@ -45,7 +45,7 @@ fn note(settings: &mut BTreeMap<String, String>, setting: String, short: String)
 
 pub fn differences(before: &Run, after: &Run) -> Vec<Remark> {
     let (old, new) = (&before.report, &after.report);
-    let upstreams = [before, after].map(|run| BTreeSet::from([run.upstream.clone()]));
+    let upstreams = [before, after].map(|run| BTreeSet::from([run.upstream.to_string()]));
     let settings = |what, pick: fn(&Conditions) -> &BTreeMap<String, String>| {
         let (old, new) = (pick(&before.conditions), pick(&after.conditions));
         let short = [old, new].map(|settings| settings.values().cloned().collect());

@@ -11,12 +11,12 @@ pub use conditions::Conditions;
 use super::content::{self, Aim, Column, Figure, FindingChanges, Table, Unit};
 use super::{markdown, terminal};
 use crate::ledger::audit::Report;
+use crate::traffic::Upstream;
 
 #[derive(Debug, Serialize)]
 pub struct Run {
     pub file: String,
-    /// As [`RunInfo::upstream`](crate::traffic::RunInfo::upstream) has it.
-    pub upstream: String,
+    pub upstream: Upstream,
     #[serde(skip)]
     pub conditions: Conditions,
     #[serde(flatten)]

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::Placed;
 use crate::traffic::redact::scrub;
-use crate::traffic::{Cause, Headers, Origin, Outcome, Refusal, RunInfo, Target};
+use crate::traffic::{Cause, Headers, Origin, Outcome, Refusal, RunInfo, Target, Upstream};
 
 const MOST_TARGETS: usize = 32;
 const MOST_KINDS: usize = 8;
@@ -95,10 +95,8 @@ struct Exchange {
 
 impl Support {
     pub fn new(info: &RunInfo) -> Self {
-        Self {
-            server: info.upstream.contains("://").then(|| info.upstream.clone()),
-            ..Self::default()
-        }
+        let server = if let Upstream::Server(url) = &info.upstream { Some(url) } else { None };
+        Self { server: server.cloned(), ..Self::default() }
     }
 
     pub fn add(&mut self, attempt: &Placed) {

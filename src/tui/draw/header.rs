@@ -29,7 +29,7 @@ fn identity(ui: &Ui, width: usize) -> Text {
     let (theme, snapshot) = (&ui.theme, &ui.snapshot);
     let name = theme.accent.bold().paint("throttlelab  ");
     let place = plain(ui.playback.as_ref().map_or(&snapshot.info.listen, |at| &at.file));
-    let upstream = join![theme.muted.paint(" → "), plain(&snapshot.info.upstream)];
+    let upstream = join![theme.muted.paint(" → "), plain(snapshot.info.upstream.to_string())];
     let (label, preset) = match snapshot.state.presets.as_slice() {
         [] if snapshot.state.limits.is_empty() => ("  no limits set", String::new()),
         [] => ("", String::new()),

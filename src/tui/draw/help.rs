@@ -76,7 +76,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, place: &Place) {
     let page: Vec<Text> = (0..height).map(|index: usize| row(index)).collect();
 
     let (area, info) = (around(area, page.len()), &ui.snapshot.info);
-    let about = theme.muted.paint(format!("throttlelab {}, seed {}", info.program, info.seed));
+    let about = theme.muted.paint(format!("throttlelab {}, seed {}", info.release, info.seed));
     let foot = theme.muted.paint("to change them, see: throttlelab keys");
     Panel::new(theme, "Keys")
         .raised(buffer, area, ui)

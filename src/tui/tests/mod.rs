@@ -24,7 +24,7 @@ use crate::config::PresetInfo;
 use crate::ledger::audit::AuditOptions;
 use crate::ledger::{Ledger, Snapshot};
 use crate::recording::RecordingStatus;
-use crate::traffic::{Command, Event, Micros, RunInfo, State};
+use crate::traffic::{Command, Event, Micros, RunInfo, State, Upstream};
 
 /// Shows fixed events and notes what it is asked to do.
 #[derive(Default)]
@@ -39,10 +39,10 @@ struct Scripted {
 impl Scripted {
     fn after(events: &[Event]) -> Self {
         let info = RunInfo {
-            program: "1.0.0".into(),
+            release: "1.0.0".into(),
             started: "2027-01-02T14:02:00Z".parse().unwrap(),
             listen: "127.0.0.1:8429".into(),
-            upstream: "simulated".into(),
+            upstream: Upstream::Simulated,
             ..RunInfo::default()
         };
         let mut ledger = Ledger::new(info, AuditOptions::default());

@@ -204,7 +204,7 @@ fn the_header_always_says_whether_money_is_spent() {
     ];
     for (upstream, event, expected) in cases {
         let mut session = Scripted::after(event.as_slice());
-        session.snapshot.info.upstream = upstream.into();
+        session.snapshot.info.upstream = upstream.parse().unwrap();
         session.recording = Some(RecordingStatus::default());
         assert!(
             super::drawn(&session.press(" "), 60, 16).to_string().contains(expected),
