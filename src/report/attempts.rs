@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::ledger::audit::chain::Chain;
+use crate::ledger::audit::tracked::TrackedCall;
 use crate::ledger::audit::{Audit, Link};
 use crate::recording::weight;
 use crate::traffic::{Arrival, AttemptId, Event, Micros, Outcome};
@@ -59,7 +59,7 @@ impl Attempts {
             _ => {}
         }
         if event.is_reset() {
-            audit.held().for_each(|call| settle(call, ended, in_flight));
+            audit.open_calls().for_each(|call| settle(call, ended, in_flight));
         }
         audit.apply_and_settle(event, |call| settle(call, ended, in_flight));
         if let Event::Begin(arrival) = event {
@@ -92,7 +92,7 @@ impl Attempts {
 
     /// All that are left when the events end.
     pub fn finish(mut self) -> impl Iterator<Item = Placed> {
-        for call in self.audit.held() {
+        for call in self.audit.open_calls() {
             settle(call, &mut self.ended, &mut self.in_flight);
         }
         self.ended.append(&mut self.in_flight);
@@ -100,8 +100,8 @@ impl Attempts {
     }
 }
 
-fn settle(call: &Chain, ended: &mut Waiting, in_flight: &mut Waiting) {
-    for step in call.steps() {
+fn settle(call: &TrackedCall, ended: &mut Waiting, in_flight: &mut Waiting) {
+    for step in call.attempts() {
         if let Some(attempt) = ended.get_mut(&step.id).or_else(|| in_flight.get_mut(&step.id)) {
             let (number, inferred) = (step.number, step.inferred());
             attempt.link = Link { call: call.id(), number, inferred, note: None };

@@ -62,7 +62,7 @@ impl Filter {
     /// `row` gives the attempts that are still kept, which know more than the call does.
     pub fn passes_call<'a>(&self, call: &Call, row: impl Fn(AttemptId) -> Option<&'a Row>) -> bool {
         self.terms.iter().all(|term| {
-            let in_tries = call.tries.iter().any(|one| {
+            let in_tries = call.attempts.iter().any(|one| {
                 term.finds_status(one.status)
                     || term.finds(Some(Field::Cause), one.cause.map(Cause::name))
                     || term.finds(None, one.rule.map(Rule::name))

@@ -228,7 +228,7 @@ impl Ui {
                 let calls = self.calls();
                 let call = calls.iter().find(|call| Some(call.id) == selected).or(calls.last());
                 self.show_only(call.map(|call| {
-                    (format!("call {}", call.id), call.tries.iter().map(|one| one.id).collect())
+                    (format!("call {}", call.id), call.attempts.iter().map(|one| one.id).collect())
                 }));
             }
             View::Findings => {

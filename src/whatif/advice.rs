@@ -2,7 +2,7 @@
 
 use super::{Changes, Estimate, Trace, run};
 use crate::ledger::audit::Report;
-use crate::ledger::audit::chain::Kind;
+use crate::ledger::audit::end::EndKind;
 use crate::traffic::{Count, Dimension, Finish, Provider};
 
 /// A search first narrows down on this many calls, since each try on all of them takes long.
@@ -122,7 +122,7 @@ fn rates(trace: &Trace) -> Vec<Dimension> {
 fn cap(trace: &Trace) -> Option<Changes> {
     let mut longest = None;
     for attempt in trace.attempts.iter().filter(|attempt| trace.request(attempt).generates()) {
-        let Some(answer) = trace.answer(attempt).filter(|a| a.kind == Kind::Success) else {
+        let Some(answer) = trace.answer(attempt).filter(|a| a.kind == EndKind::Success) else {
             continue;
         };
         let request = &trace.request(attempt).arrival;

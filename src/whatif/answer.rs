@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::reader::without_words;
 use super::trace::{Attempt, Trace};
 use crate::engine::Spoil;
-use crate::ledger::audit::chain::Kind;
+use crate::ledger::audit::end::EndKind;
 use crate::provider::{self, Denial, classify};
 use crate::traffic::{
     Api, Arrival, Cause, Ending, FaultKind, Finish, Headers, Micros, Origin, Outcome, Provider,
@@ -48,9 +48,9 @@ impl Replies {
     pub fn of(trace: &Trace) -> Self {
         let mut replies = Self::default();
         for (index, attempt) in (0..).zip(&trace.attempts) {
-            if trace.upstreams_own(attempt).is_some_and(|answer| answer.kind == Kind::Success) {
+            if trace.upstreams_own(attempt).is_some_and(|answer| answer.kind == EndKind::Success) {
                 replies.by_request.entry(attempt.request).or_default().push(index);
-            } else if trace.answer(attempt).is_some_and(|answer| answer.kind == Kind::TimedOut) {
+            } else if trace.answer(attempt).is_some_and(|answer| answer.kind == EndKind::TimedOut) {
                 replies.patience = replies.patience.max(Some(attempt.took));
             }
         }
@@ -77,8 +77,8 @@ impl Replies {
 }
 
 /// Whether the upstream would answer the same request the same way again.
-pub(super) fn is_final(kind: Kind) -> bool {
-    matches!(kind, Kind::Success | Kind::Terminal | Kind::Other)
+pub(super) fn is_final(kind: EndKind) -> bool {
+    matches!(kind, EndKind::Success | EndKind::Terminal | EndKind::Other)
 }
 
 /// Least squares of duration on output.
@@ -95,7 +95,7 @@ impl Reply {
     pub fn recorded(trace: &Trace, attempt: &Attempt) -> Option<Self> {
         let answer = trace.answer(attempt)?;
         let (usage, delivered) = (trace.usage(attempt), attempt.delivered.into());
-        let last_byte_at = (answer.kind != Kind::TimedOut).then_some(attempt.took);
+        let last_byte_at = (answer.kind != EndKind::TimedOut).then_some(attempt.took);
         let progress = &trace.progress[attempt.progress.0 as usize..attempt.progress.1 as usize];
         Some(Self {
             outcome: Outcome { usage, delivered, last_byte_at, ..answer.outcome.clone() },

@@ -8,7 +8,7 @@ use super::script::{Order, rest_of};
 use super::seen::exactly;
 use super::trace::{Answer, Attempt, Trace};
 use crate::engine::Engine;
-use crate::ledger::audit::chain::Kind;
+use crate::ledger::audit::end::EndKind;
 use crate::traffic::text::counted;
 use crate::traffic::{
     Advice, Author, Cause, ClockStart, Command, Count, Dimension, Ending, Event, Fault, FaultKind,
@@ -228,9 +228,9 @@ fn fault_like(answer: &Answer) -> Option<Fault> {
     let cause = outcome.refusal.as_ref().map(|r| r.cause).filter(|cause| *cause != Cause::Unknown);
     match (outcome.status, cause, outcome.ending) {
         _ if !matches!(outcome.origin, Origin::Upstream | Origin::Replay) => None,
-        _ if matches!(answer.kind, Kind::Success | Kind::Other) => None,
+        _ if matches!(answer.kind, EndKind::Success | EndKind::Other) => None,
         (Some(..400), error, _)
-            if outcome.refusal.is_some() && answer.kind == Kind::Interrupted =>
+            if outcome.refusal.is_some() && answer.kind == EndKind::Interrupted =>
         {
             Some(Fault { error, ..Fault::new(FaultKind::StreamError) })
         }

@@ -12,8 +12,9 @@ use super::retries::Habits;
 use super::script::ScriptReader;
 use super::trace::{Answer, Attempt, Client, Request, Trace};
 use crate::ledger::audit::Audit;
-use crate::ledger::audit::chain::{Chain, End};
+use crate::ledger::audit::end::End;
 use crate::ledger::audit::sdk::Sdk;
+use crate::ledger::audit::tracked::TrackedCall;
 use crate::traffic::text::clip;
 use crate::traffic::{
     Arrival, AttemptId, Event, Fingerprint, Micros, Outcome, Refusal, RunInfo, Usage,
@@ -96,7 +97,7 @@ impl TraceReader {
     pub fn finish(self, info: RunInfo) -> Trace {
         let Self { audit, script, mut calls } = self;
         let now = calls.trace.end;
-        audit.held().for_each(|call| calls.settle(call, now));
+        audit.open_calls().for_each(|call| calls.settle(call, now));
         let Calls { mut trace, firsts, habits, .. } = calls;
         (trace.info, trace.recorded, trace.script) = (info, audit.report(), script.finish());
 
@@ -212,9 +213,9 @@ impl Calls {
         })
     }
 
-    fn settle(&mut self, call: &Chain, now: Micros) {
+    fn settle(&mut self, call: &TrackedCall, now: Micros) {
         let Some(first) = self.index(call.id()) else { return };
-        for step in call.steps() {
+        for step in call.attempts() {
             if let Some(index) = self.index(step.id) {
                 self.firsts[index] = first as u32;
                 self.trace.attempts[index].sdk_round =

@@ -3,8 +3,9 @@
 //! There are two layers, the SDK's own retries and the app's loop around them.
 
 use super::{median, scatter};
-use crate::ledger::audit::chain::{Chain, Closure, End, Hint, HintSource, Kind, SLACK};
+use crate::ledger::audit::end::{End, EndKind, Hint, HintSource, SLACK};
 use crate::ledger::audit::sdk::Sdk;
+use crate::ledger::audit::tracked::{Closure, TrackedCall};
 use crate::traffic::Micros;
 use crate::traffic::text::counted;
 
@@ -13,7 +14,7 @@ const MOST_SAMPLES: usize = 2_048;
 /// that, as good as no limit.
 const USUAL: u32 = 5;
 const PERSISTENT: u32 = 100;
-const KINDS: usize = Kind::Other as usize + 1;
+const KINDS: usize = EndKind::Other as usize + 1;
 
 /// Where a call is in its retries.
 #[derive(Debug, Clone, Copy, Default)]
@@ -208,7 +209,7 @@ impl Habits {
         Self { sdk, ..Self::default() }
     }
 
-    pub fn observe(&mut self, call: &Chain, now: Micros) {
+    pub fn observe(&mut self, call: &TrackedCall, now: Micros) {
         let (mut round, mut last_gap) = (Round::default(), Micros::ZERO);
         for retry in call.retries() {
             last_gap = retry.gap();
@@ -221,7 +222,7 @@ impl Habits {
             }
             round = round.next(retry.by_sdk());
         }
-        let Some(end) = call.last().end.filter(|end| end.kind != Kind::Success) else { return };
+        let Some(end) = call.last().end.filter(|end| end.kind != EndKind::Success) else { return };
         self.inner.failed_at_stock |= round.sdk == Sdk::STOCK_RETRIES;
         let watched_until = match call.closure {
             Some(Closure::GaveUp) => Micros(u64::MAX),
@@ -229,7 +230,7 @@ impl Habits {
             None => now,
         };
         let impatient =
-            call.retries().any(|retry| retry.step.start + SLACK < retry.failure.ready());
+            call.retries().any(|retry| retry.attempt.start + SLACK < retry.failure.ready());
         let advised = end.hint.filter(|_| !impatient).map_or(Micros::ZERO, |hint| hint.advised);
         // Giving up on a long wait says nothing of how often it retries.
         if watched_until > end.at + advised.max(last_gap + last_gap) + Micros::secs(2)
@@ -237,21 +238,21 @@ impl Habits {
         {
             self.sdk_gave_up(round, &end);
             self.resent[end.kind as usize] -= i64::from(round.app == 0);
-            if end.kind == Kind::Transient {
-                self.outer.note_end(round.app + call.last().number - call.steps().len() as u32);
+            if end.kind == EndKind::Transient {
+                self.outer.note_end(round.app + call.last().number - call.attempts().len() as u32);
             }
         }
     }
 
     fn sdk_gave_up(&mut self, round: Round, failure: &End) {
-        if failure.kind == Kind::Transient && failure.sdk_retries() {
+        if failure.kind == EndKind::Transient && failure.sdk_retries() {
             self.inner.note_end(round.sdk);
         }
     }
 
     pub fn policy(self) -> Policy {
         let mut resends = self.resent.map(|balance| balance > 0);
-        resends[Kind::Transient as usize] = true;
+        resends[EndKind::Transient as usize] = true;
         let (inner, outer) = (self.inner.layer(self.sdk.stock_retries()), self.outer.layer(0));
         Policy { sdk: self.sdk, inner, outer, resends }
     }
@@ -286,7 +287,7 @@ impl Policy {
         luck: f64,
     ) -> Option<(Micros, bool)> {
         let ((by_sdk, by_app), hint) = (self.limits(asked), failure.hint.as_ref());
-        let sdk_would = failure.sdk_retries() && failure.kind != Kind::Interrupted && !forbidden;
+        let sdk_would = failure.sdk_retries() && failure.kind != EndKind::Interrupted && !forbidden;
         if sdk_would
             && round.sdk < by_sdk
             && let Some(usual) = self.sdk.sleep(round.sdk, hint, luck)

@@ -12,7 +12,7 @@ use super::retries::Round;
 use super::stage::Stage;
 use super::trace::{Attempt, Trace};
 use crate::engine::{Admission, Decision, Ticket};
-use crate::ledger::audit::chain::{End, Kind};
+use crate::ledger::audit::end::{End, EndKind};
 use crate::ledger::audit::{Audit, Report};
 use crate::provider::BAD_GATEWAY_PAGE;
 use crate::traffic::{Arrival, Dimension, Event, Headers, Micros, Origin, Outcome, Usage};
@@ -311,7 +311,7 @@ impl<'a> Run<'a> {
         let counterpart = tries.get(call.sent).copied();
         let retry = if as_recorded && self.changes.retries.is_none() {
             counterpart.map(|next| trace.attempt(next)).map(|a| (a.at - self.now, a.sdk_round > 0))
-        } else if end.kind == Kind::Success || self.attempts_left == 0 {
+        } else if end.kind == EndKind::Success || self.attempts_left == 0 {
             None
         } else {
             let luck = luck(id, call.sent) as f64 / u64::MAX as f64;

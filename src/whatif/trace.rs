@@ -9,7 +9,7 @@ use super::pacing::Pacing;
 use super::retries::Policy;
 use super::script::{Order, Script};
 use crate::ledger::audit::Report;
-use crate::ledger::audit::chain::Kind;
+use crate::ledger::audit::end::EndKind;
 use crate::traffic::text::{counted, grouped};
 use crate::traffic::{
     Api, Arrival, FaultKind, Fingerprint, Micros, Origin, Outcome, RunInfo, Usage,
@@ -31,7 +31,7 @@ impl Request {
 /// What many attempts' ends have in common.
 pub(super) struct Answer {
     pub outcome: Outcome,
-    pub kind: Kind,
+    pub kind: EndKind,
     pub fault: Option<FaultKind>,
     pub fault_id: Option<String>,
 }

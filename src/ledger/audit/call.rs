@@ -28,7 +28,7 @@ pub enum CallState {
 
 /// One attempt of a call.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Try {
+pub struct CallAttempt {
     pub id: AttemptId,
     pub start: Micros,
     /// None while it is in flight.
@@ -51,10 +51,10 @@ pub struct Call {
     pub id: CallId,
     pub scope: Arc<str>,
     pub state: CallState,
-    /// More than `tries` holds if the call is very long: then the middle is left out.
-    pub attempts: u32,
+    /// More than `attempts` holds if the call is very long: then the middle is left out.
+    pub attempt_count: u32,
     /// Never empty.
-    pub tries: Vec<Try>,
+    pub attempts: Vec<CallAttempt>,
 }
 
 /// An attempt's place in its call.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::chain::fault_key;
+use super::end::fault_key;
 use super::{App, FailedHandshake, Mark, Report, UnwatchedHost};
 use crate::traffic::{
     ActiveFault, Arrival, Command, Event, FaultKind, Micros, Origin, Outcome, Share, State,

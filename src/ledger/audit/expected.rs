@@ -5,8 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use super::chain::{Basis, Chain, Kind, SLACK, Step};
+use super::end::{EndKind, SLACK};
 use super::prompt::SHORTEST_BACKOFF;
+use super::tracked::{Basis, TrackedAttempt, TrackedCall};
 use crate::traffic::AttemptId;
 
 #[derive(Debug, Clone)]
@@ -21,29 +22,33 @@ impl Expected {
         Self { calls: calls as usize, begun: BTreeSet::new() }
     }
 
-    /// Reviews the link that was found for `step`. None makes it a call of its own.
-    pub fn review(&mut self, step: &Step, link: Option<(&Chain, Basis)>) -> Option<Basis> {
-        let calls_to_come = self.begun.len() < self.calls || self.begun.contains(&step.id);
+    /// Reviews the link that was found for `attempt`. None makes it a call of its own.
+    pub fn review(
+        &mut self,
+        attempt: &TrackedAttempt,
+        link: Option<(&TrackedCall, Basis)>,
+    ) -> Option<Basis> {
+        let calls_to_come = self.begun.len() < self.calls || self.begun.contains(&attempt.id);
         match link {
-            Some((call, Basis::Inferred)) if calls_to_come && would_offend(call, step) => {}
+            Some((call, Basis::Inferred)) if calls_to_come && would_offend(call, attempt) => {}
             Some((_, Basis::Inferred)) if self.calls == 1 => return Some(Basis::Counted),
             Some((_, basis)) => return Some(basis),
             None => {}
         }
         if calls_to_come {
-            self.begun.insert(step.id);
+            self.begun.insert(attempt.id);
         }
         None
     }
 }
 
-/// Whether `step` would be a mistake as a retry of `call`.
-fn would_offend(call: &Chain, step: &Step) -> bool {
+/// Whether `attempt` would be a mistake as a retry of `call`.
+fn would_offend(call: &TrackedCall, attempt: &TrackedAttempt) -> bool {
     let last = call.last();
     last.end.is_some_and(|end| {
         let due = last.sdk_timer().unwrap_or(end.ready()).max(end.at + SHORTEST_BACKOFF);
-        let worth_retrying = matches!(end.kind, Kind::Transient | Kind::TimedOut);
+        let worth_retrying = matches!(end.kind, EndKind::Transient | EndKind::TimedOut);
         let sdk_goes_on = last.sdk_timer().is_some();
-        step.start + SLACK < due || !sdk_goes_on && (!worth_retrying || last.sdk_round > 0)
+        attempt.start + SLACK < due || !sdk_goes_on && (!worth_retrying || last.sdk_round > 0)
     })
 }

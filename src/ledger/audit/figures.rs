@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::chain::Chain;
 use super::spread::Spread;
+use super::tracked::TrackedCall;
 use super::{CallState, Point, Report, ScopeFigures, Series};
 use crate::traffic::text::clip;
 use crate::traffic::{Api, Arrival, Micros, Outcome};
@@ -152,7 +152,7 @@ pub struct CallFigures {
 }
 
 impl CallFigures {
-    pub fn add(&mut self, call: &Chain, state: CallState) {
+    pub fn add(&mut self, call: &TrackedCall, state: CallState) {
         let (first, last) = (call.first(), call.last());
         *match state {
             CallState::InFlight => &mut self.in_flight,
@@ -166,7 +166,7 @@ impl CallFigures {
         let retries = u64::from(last.number - 1);
         self.retries += retries;
         self.inferred_retries +=
-            retries - call.retries().filter(|r| !r.step.inferred()).count() as u64;
+            retries - call.retries().filter(|r| !r.attempt.inferred()).count() as u64;
         self.waited += call.waited;
         *self.by_attempts.entry(last.number.min(Report::MANY_ATTEMPTS)).or_default() += 1;
         if let Some(end) = last.end.filter(|_| state == CallState::Succeeded) {

@@ -9,15 +9,16 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::chain::{Chain, Closure, End, Kind, Retry, Step};
+use super::end::{End, EndKind};
 use super::expected::Expected;
 use super::prompt::{Doubts, Habit, Prompt};
 use super::sdk::Sdk;
+use super::tracked::{Closure, Retry, TrackedAttempt, TrackedCall};
 use super::{CallId, CallState};
 use crate::traffic::{Arrival, AttemptId, Fingerprint, Micros};
 
 /// Attempts in held calls. Past this, the calls nearest their deadline settle early.
-const MOST_HELD_STEPS: usize = 40_000;
+const MOST_OPEN_ATTEMPTS: usize = 40_000;
 /// How many attempts back an idle prompt, and an attempt's call, are remembered.
 const MEMORY: u64 = 4_096;
 /// How long after its wait a failed call can still be retried.
@@ -27,8 +28,8 @@ const REVIEW_PERIOD: Micros = Micros::secs(30);
 
 #[derive(Debug, Clone, Default)]
 pub struct Grouping {
-    held: BTreeMap<CallId, Chain>,
-    held_steps: usize,
+    open: BTreeMap<CallId, TrackedCall>,
+    open_attempts: usize,
     deadlines: BTreeSet<(Micros, CallId)>,
     prompts: FxHashMap<Fingerprint, Prompt>,
     /// The size of `prompts` after idle ones were last dropped.
@@ -45,29 +46,30 @@ pub struct Grouping {
     /// A prompt that the app repeats has failed, with no retry count to go by.
     pub ambiguous: bool,
     /// Settled calls, for the owner to take.
-    pub settled: Vec<Chain>,
+    pub settled: Vec<TrackedCall>,
 }
 
 impl Grouping {
     /// Returns the call that the attempt now ends.
-    pub fn begin(&mut self, arrival: &Arrival, sdk: Sdk) -> Option<&Chain> {
+    pub fn begin(&mut self, arrival: &Arrival, sdk: Sdk) -> Option<&TrackedCall> {
         self.settle_due(arrival.at);
         self.forget_idle_prompts(arrival.id);
         self.highest_retry_count = self.highest_retry_count.max(arrival.retry_count.unwrap_or(0));
-        let (key, step) = (arrival.call_id.unwrap_or(arrival.fingerprint), Step::of(arrival, sdk));
+        let (key, attempt) =
+            (arrival.call_id.unwrap_or(arrival.fingerprint), TrackedAttempt::of(arrival, sdk));
         let prompt = self.prompts.entry(key).or_default();
         let (new, was_repeated) = (prompt.last_attempt == 0, prompt.is_repeated());
-        let links_in_doubt = prompt.learn(&step, &self.held);
+        let links_in_doubt = prompt.learn(&attempt, &self.open);
         if self.habit.note(new, prompt.is_repeated() && !was_repeated) {
-            let keys: BTreeSet<Fingerprint> = self.held.values().map(|call| call.key).collect();
+            let keys: BTreeSet<Fingerprint> = self.open.values().map(|call| call.key).collect();
             for key in keys {
                 self.regroup(key);
             }
         } else if links_in_doubt {
             self.regroup(key);
         }
-        let call = self.attach(key, &arrival.scope, &step);
-        self.held.get(&call)
+        let call = self.attach(key, &arrival.scope, &attempt);
+        self.open.get(&call)
     }
 
     pub fn expect(&mut self, calls: &[(Fingerprint, u32)]) {
@@ -78,11 +80,11 @@ impl Grouping {
     /// Returns the attempt's number in its call.
     pub fn end(&mut self, id: AttemptId, end: &End) -> Option<u32> {
         let call = self.retries_in_flight.get(&id).copied().unwrap_or(id);
-        let call = self.held.get(&call).filter(|call| call.last().end.is_none())?;
+        let call = self.open.get(&call).filter(|call| call.last().end.is_none())?;
         let number = call.last().number;
         if let Some(prompt) = self.prompts.get_mut(&call.key).filter(|_| call.closure.is_none()) {
             prompt.in_flight = prompt.in_flight.saturating_sub(1);
-            if end.kind == Kind::Success {
+            if end.kind == EndKind::Success {
                 prompt.succeeded(end.at);
             }
         }
@@ -93,7 +95,7 @@ impl Grouping {
     /// Gives up on an attempt whose end never came.
     pub fn abandon(&mut self, id: AttemptId, now: Micros) {
         let id = self.retries_in_flight.remove(&id).unwrap_or(id);
-        let Some(call) = self.held.get(&id) else { return };
+        let Some(call) = self.open.get(&id) else { return };
         if let Some(prompt) = self.prompts.get_mut(&call.key).filter(|_| call.closure.is_none()) {
             prompt.in_flight = prompt.in_flight.saturating_sub(1);
         }
@@ -105,7 +107,7 @@ impl Grouping {
         while let Some((_, id)) = self.deadlines.first().copied() {
             self.settle(id, closure);
         }
-        for call in self.held.values_mut() {
+        for call in self.open.values_mut() {
             call.closure.get_or_insert(closure);
         }
         self.prompts.clear();
@@ -117,11 +119,11 @@ impl Grouping {
         self.parents_lost_until = now + RETRY_HORIZON;
     }
 
-    pub fn held(&self) -> impl DoubleEndedIterator<Item = &Chain> {
-        self.held.values()
+    pub fn open_calls(&self) -> impl DoubleEndedIterator<Item = &TrackedCall> {
+        self.open.values()
     }
 
-    pub fn state(&self, call: &Chain, now: Micros) -> CallState {
+    pub fn state(&self, call: &TrackedCall, now: Micros) -> CallState {
         call.state(now, self.highest_retry_count <= Sdk::STOCK_RETRIES)
     }
 
@@ -130,34 +132,34 @@ impl Grouping {
         self.recent_retries.get(&id).copied().unwrap_or(id)
     }
 
-    pub fn get(&self, id: CallId) -> Option<&Chain> {
-        self.held.get(&id)
+    pub fn get(&self, id: CallId) -> Option<&TrackedCall> {
+        self.open.get(&id)
     }
 
-    fn attach(&mut self, key: Fingerprint, scope: &Arc<str>, step: &Step) -> CallId {
+    fn attach(&mut self, key: Fingerprint, scope: &Arc<str>, attempt: &TrackedAttempt) -> CallId {
         let prompt = self.prompts.entry(key).or_default();
         let doubts = Doubts {
-            parents_lost: step.start < self.parents_lost_until,
+            parents_lost: attempt.start < self.parents_lost_until,
             habitual_repeats: self.habit.repeats,
         };
-        let mut parent = prompt.parent(step, &self.held, doubts);
+        let mut parent = prompt.parent(attempt, &self.open, doubts);
         if let Some(expected) = self.expected.get_mut(&key) {
-            let link = parent.and_then(|(id, basis)| Some((self.held.get(&id)?, basis)));
-            parent = parent.map(|(id, _)| id).zip(expected.review(step, link));
+            let link = parent.and_then(|(id, basis)| Some((self.open.get(&id)?, basis)));
+            parent = parent.map(|(id, _)| id).zip(expected.review(attempt, link));
         }
-        let parent = parent.and_then(|(id, basis)| Some((id, self.held.get_mut(&id)?, basis)));
+        let parent = parent.and_then(|(id, basis)| Some((id, self.open.get_mut(&id)?, basis)));
         let Some((id, call, basis)) = parent else {
-            self.held.insert(step.id, Chain::new(key, Arc::clone(scope), step));
-            self.held_steps += 1;
-            return step.id;
+            self.open.insert(attempt.id, TrackedCall::new(key, Arc::clone(scope), attempt));
+            self.open_attempts += 1;
+            return attempt.id;
         };
         prompt.delist(call);
         self.deadlines.remove(&(deadline(call), id));
-        self.held_steps -= call.steps().len();
-        call.push(*step, basis);
-        self.held_steps += call.steps().len();
-        self.retries_in_flight.insert(step.id, id);
-        self.recent_retries.insert(step.id, id);
+        self.open_attempts -= call.attempts().len();
+        call.push(*attempt, basis);
+        self.open_attempts += call.attempts().len();
+        self.retries_in_flight.insert(attempt.id, id);
+        self.recent_retries.insert(attempt.id, id);
         if self.recent_retries.len() > MEMORY as usize {
             self.recent_retries.pop_first();
         }
@@ -166,16 +168,16 @@ impl Grouping {
 
     fn finish(&mut self, attempt: AttemptId, end: &End) {
         let id = self.retries_in_flight.remove(&attempt).unwrap_or(attempt);
-        let Some(call) = self.held.get_mut(&id) else { return };
+        let Some(call) = self.open.get_mut(&id) else { return };
         call.end(*end);
         let sure_of_parents = end.at >= self.parents_lost_until;
-        let is_sure = |retry: Retry| sure_of_parents && !retry.step.inferred();
-        let beyond_doubt = end.kind == Kind::Success && call.retries().all(is_sure);
+        let is_sure = |retry: Retry| sure_of_parents && !retry.attempt.inferred();
+        let beyond_doubt = end.kind == EndKind::Success && call.retries().all(is_sure);
         if beyond_doubt || call.closure.is_some() {
             return self.settle(id, Closure::GaveUp);
         }
         self.deadlines.insert((deadline(call), id));
-        if end.kind != Kind::Success {
+        if end.kind != EndKind::Success {
             let prompt = self.prompts.entry(call.key).or_default();
             prompt.enlist(call);
             let repeated = prompt.is_repeated() || self.habit.repeats;
@@ -186,22 +188,25 @@ impl Grouping {
     /// Groups a prompt's held attempts again, in the light of what is now known about it.
     fn regroup(&mut self, key: Fingerprint) {
         let ids = self.prompts.get(&key).map(|prompt| prompt.troubled.clone()).unwrap_or_default();
-        let calls: Vec<Chain> = ids.into_iter().filter_map(|id| self.release(id)).collect();
+        let calls: Vec<TrackedCall> = ids.into_iter().filter_map(|id| self.release(id)).collect();
         let mut moments = Vec::new();
         for call in &calls {
-            for step in call.steps() {
-                self.retries_in_flight.remove(&step.id);
-                self.recent_retries.remove(&step.id);
-                moments.push((step.start, step, &call.scope, None));
-                moments.extend(step.end.as_ref().map(|end| (end.at, step, &call.scope, Some(end))));
+            for attempt in call.attempts() {
+                self.retries_in_flight.remove(&attempt.id);
+                self.recent_retries.remove(&attempt.id);
+                moments.push((attempt.start, attempt, &call.scope, None));
+                moments.extend(
+                    attempt.end.as_ref().map(|end| (end.at, attempt, &call.scope, Some(end))),
+                );
             }
         }
-        moments.sort_by_key(|(at, step, _, end)| (*at, step.id, end.is_some()));
-        for (_, step, scope, end) in moments {
+        moments.sort_by_key(|(at, attempt, _, end)| (*at, attempt.id, end.is_some()));
+        for (_, attempt, scope, end) in moments {
             if let Some(end) = end {
-                self.finish(step.id, end);
+                self.finish(attempt.id, end);
             } else {
-                let unlinked = Step { number: 1, basis: None, sdk_round: 0, end: None, ..*step };
+                let unlinked =
+                    TrackedAttempt { number: 1, basis: None, sdk_round: 0, end: None, ..*attempt };
                 self.attach(key, scope, &unlinked);
             }
         }
@@ -211,9 +216,9 @@ impl Grouping {
         while let Some((deadline, id)) = self.deadlines.first().copied() {
             if deadline < now {
                 self.settle(id, Closure::GaveUp);
-            } else if self.held_steps >= MOST_HELD_STEPS {
-                let may_return = |call: &Chain| now < call.retry_due();
-                if self.held.get(&id).is_some_and(may_return) {
+            } else if self.open_attempts >= MOST_OPEN_ATTEMPTS {
+                let may_return = |call: &TrackedCall| now < call.retry_due();
+                if self.open.get(&id).is_some_and(may_return) {
                     self.lose_parents(now);
                 }
                 self.settle(id, Closure::CutOff(now));
@@ -230,10 +235,10 @@ impl Grouping {
         }
     }
 
-    fn release(&mut self, id: CallId) -> Option<Chain> {
-        let call = self.held.remove(&id)?;
-        self.held_steps -= call.steps().len();
-        if call.first().end.is_some_and(|end| end.kind != Kind::Success) {
+    fn release(&mut self, id: CallId) -> Option<TrackedCall> {
+        let call = self.open.remove(&id)?;
+        self.open_attempts -= call.attempts().len();
+        if call.first().end.is_some_and(|end| end.kind != EndKind::Success) {
             self.deadlines.remove(&(deadline(&call), id));
             if let Some(prompt) = self.prompts.get_mut(&call.key) {
                 prompt.delist(&call);
@@ -253,14 +258,14 @@ impl Grouping {
 
     #[cfg(test)]
     pub fn footprint(&self) -> [usize; 3] {
-        [self.held_steps, self.prompts.len(), self.recent_retries.len()]
+        [self.open_attempts, self.prompts.len(), self.recent_retries.len()]
     }
 }
 
 /// When a call whose last attempt has ended settles.
-fn deadline(call: &Chain) -> Micros {
+fn deadline(call: &TrackedCall) -> Micros {
     match &call.last().end {
-        Some(end) if end.kind == Kind::Success => end.at + REVIEW_PERIOD,
+        Some(end) if end.kind == EndKind::Success => end.at + REVIEW_PERIOD,
         Some(end) => call.retry_due().max(end.ready() + RETRY_HORIZON),
         None => Micros(u64::MAX),
     }

@@ -1,11 +1,12 @@
 //! From one call to the charges against it, and to how the faces show it.
 
-use super::chain::{Chain, Closure, End, Kind, Retry, Step};
 use super::circumstances::Circumstances;
+use super::end::{End, EndKind};
 use super::rules::charges::{Charges, note};
 use super::rules::retry::{self, MOST_ATTEMPTS, Offence, Proven};
 use super::scope::Scopes;
-use super::{Call, CallState, Link, Try};
+use super::tracked::{Closure, Retry, TrackedAttempt, TrackedCall};
+use super::{Call, CallAttempt, CallState, Link};
 use crate::traffic::text::counted;
 use crate::traffic::{AttemptId, Ending, Micros, Origin};
 
@@ -18,7 +19,7 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    fn could_have_succeeded(self, call: &Chain, end: &End) -> bool {
+    fn could_have_succeeded(self, call: &TrackedCall, end: &End) -> bool {
         match end.fault.filter(|_| end.origin == Origin::Fault) {
             Some(fault) => self.circumstances.has_lifted(fault, self.now),
             None => {
@@ -40,7 +41,7 @@ pub struct Judgement {
 }
 
 impl Judgement {
-    pub fn add(&mut self, call: &Chain, state: CallState, context: Context) {
+    pub fn add(&mut self, call: &TrackedCall, state: CallState, context: Context) {
         let offences = retry::offences(call);
         if !offences.is_empty() {
             let contested_until = retry::contested_until(call);
@@ -60,8 +61,10 @@ impl Judgement {
                 let provisional = call.closure.is_none() && context.now < call.retry_due();
                 self.charges.add(call, &[retry::lost_call(call)], provisional);
             }
-            (CallState::Stopped, Kind::Transient) => self.long_waits_declined += 1,
-            (_, Kind::Interrupted) if end.ending != Ending::ClientLeft => self.broken_streams += 1,
+            (CallState::Stopped, EndKind::Transient) => self.long_waits_declined += 1,
+            (_, EndKind::Interrupted) if end.ending != Ending::ClientLeft => {
+                self.broken_streams += 1;
+            }
             _ => {}
         }
     }
@@ -90,35 +93,35 @@ impl Judgement {
     }
 }
 
-pub fn call_view(call: &Chain, state: CallState) -> Call {
+pub fn call_view(call: &TrackedCall, state: CallState) -> Call {
     let offences = retry::offences(call);
-    let view = |step: &Step| Try {
-        id: step.id,
-        start: step.start,
-        end: step.end.map(|end| end.at),
-        status: step.end.and_then(|end| end.status),
-        ending: step.end.map_or(Ending::Complete, |end| end.ending),
-        succeeded: step.end.is_some_and(|end| end.kind == Kind::Success),
-        cause: step.end.and_then(|end| end.cause),
-        wait_until: step.end.and_then(|end| end.hint).map(|hint| hint.until),
-        inferred: step.inferred(),
-        rule: (offences.iter().filter(|(_, attempt)| *attempt == step.id))
+    let view = |attempt: &TrackedAttempt| CallAttempt {
+        id: attempt.id,
+        start: attempt.start,
+        end: attempt.end.map(|end| end.at),
+        status: attempt.end.and_then(|end| end.status),
+        ending: attempt.end.map_or(Ending::Complete, |end| end.ending),
+        succeeded: attempt.end.is_some_and(|end| end.kind == EndKind::Success),
+        cause: attempt.end.and_then(|end| end.cause),
+        wait_until: attempt.end.and_then(|end| end.hint).map(|hint| hint.until),
+        inferred: attempt.inferred(),
+        rule: (offences.iter().filter(|(_, id)| *id == attempt.id))
             .min_by_key(|(offence, _)| offence.severity())
             .map(|(offence, _)| offence.rule()),
     };
-    let (scope, tries) = (call.scope.clone(), call.steps().iter().map(view).collect());
-    Call { id: call.id(), scope, state, attempts: call.last().number, tries }
+    let (scope, attempts) = (call.scope.clone(), call.attempts().iter().map(view).collect());
+    Call { id: call.id(), scope, state, attempt_count: call.last().number, attempts }
 }
 
-pub fn link_view(call: &Chain, id: AttemptId) -> Option<Link> {
-    let steps = call.steps();
-    let index = steps.iter().rposition(|step| step.id == id)?;
-    let step = &steps[index];
-    let retry = index.checked_sub(1).and_then(|parent| Retry::of(&steps[parent], step));
+pub fn link_view(call: &TrackedCall, id: AttemptId) -> Option<Link> {
+    let attempts = call.attempts();
+    let index = attempts.iter().rposition(|attempt| attempt.id == id)?;
+    let attempt = &attempts[index];
+    let retry = index.checked_sub(1).and_then(|parent| Retry::of(&attempts[parent], attempt));
     let note = retry.and_then(|retry| {
         retry::offence_of(call, retry).map(note).or_else(|| {
             // What takes the whole call to prove is noted on the attempt that completes it.
-            let whole: fn(&Chain) -> Option<Proven> = match step.number {
+            let whole: fn(&TrackedCall) -> Option<Proven> = match attempt.number {
                 number if number > MOST_ATTEMPTS => retry::unbounded_retries,
                 _ if retry::restarts_sdk(retry) => retry::nested_retries,
                 _ => retry::no_backoff,
@@ -129,5 +132,5 @@ pub fn link_view(call: &Chain, id: AttemptId) -> Option<Link> {
             whole(call).filter(proves).map(|(offence, _)| note(offence))
         })
     });
-    Some(Link { call: call.id(), number: step.number, inferred: step.inferred(), note })
+    Some(Link { call: call.id(), number: attempt.number, inferred: attempt.inferred(), note })
 }

@@ -4,8 +4,8 @@
 //! reading holds, even if it only shows later. `docs/findings.md` states each rule.
 
 mod call;
-pub(crate) mod chain;
 mod circumstances;
+pub(crate) mod end;
 mod expected;
 mod figures;
 mod finding;
@@ -20,19 +20,20 @@ pub(crate) mod sdk;
 mod spread;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod tracked;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-pub use call::{Call, CallId, CallState, Link, Try};
+pub use call::{Call, CallAttempt, CallId, CallState, Link};
 pub use finding::{Finding, Rule, Severity, Verdict};
 pub use report::{
     App, FailedHandshake, LimitChange, Mark, Percentiles, Point, Report, ScopeFigures, Series,
     Tokens, UnwatchedHost,
 };
 
-use self::chain::{Chain, Closure, End};
 use self::circumstances::Circumstances;
+use self::end::End;
 use self::figures::{AttemptFigures, CallFigures};
 use self::grouping::Grouping;
 use self::judgement::{Context, Judgement, call_view, link_view};
@@ -40,6 +41,7 @@ use self::rules::budget::Budget;
 use self::rules::stall::{Flight, Stalls};
 use self::scope::Scopes;
 use self::sdk::Sdk;
+use self::tracked::{Closure, TrackedCall};
 use crate::traffic::text::counted;
 use crate::traffic::{Arrival, AttemptId, Command, Event, Micros, Outcome};
 
@@ -74,7 +76,7 @@ pub struct Audit {
     calls: CallFigures,
     judgement: Judgement,
     /// The latest calls to settle.
-    recent: VecDeque<Chain>,
+    recent: VecDeque<TrackedCall>,
 }
 
 impl Audit {
@@ -87,7 +89,7 @@ impl Audit {
     }
 
     /// Also shows `settled` each call whose grouping the event has made final.
-    pub(crate) fn apply_and_settle(&mut self, event: &Event, settled: impl FnMut(&Chain)) {
+    pub(crate) fn apply_and_settle(&mut self, event: &Event, settled: impl FnMut(&TrackedCall)) {
         self.now = event.at();
         match event {
             Event::Begin(arrival) => self.begin(arrival),
@@ -99,7 +101,7 @@ impl Audit {
             }
             Event::Command { at, command: Command::Reset, .. } => {
                 let circumstances = self.circumstances.carried_over();
-                let retries_to_come = self.grouping.held().any(|call| *at < call.retry_due());
+                let retries_to_come = self.grouping.open_calls().any(|call| *at < call.retry_due());
                 *self = Self { now: *at, circumstances, ..Self::new(self.options) };
                 if retries_to_come {
                     self.grouping.lose_parents(*at);
@@ -129,8 +131,8 @@ impl Audit {
     }
 
     /// The calls that have not settled.
-    pub(crate) fn held(&self) -> impl Iterator<Item = &Chain> {
-        self.grouping.held()
+    pub(crate) fn open_calls(&self) -> impl Iterator<Item = &TrackedCall> {
+        self.grouping.open_calls()
     }
 
     /// The call of a recent attempt, as grouped so far.
@@ -141,7 +143,7 @@ impl Audit {
     /// A function of the events alone: its clock is the time of the last one.
     pub fn report(&self) -> Report {
         let mut calls = self.calls.clone();
-        for call in self.grouping.held() {
+        for call in self.grouping.open_calls() {
             calls.add(call, self.grouping.state(call, self.now));
         }
         let (judgement, stalls) = self.judge(self.now);
@@ -173,8 +175,8 @@ impl Audit {
 
     /// The latest few hundred, oldest first.
     pub fn recent_calls(&self, now: Micros) -> Vec<Call> {
-        let held = self.grouping.held().rev().take(RECENT_CALLS);
-        let mut calls: Vec<&Chain> = held.chain(&self.recent).collect();
+        let open = self.grouping.open_calls().rev().take(RECENT_CALLS);
+        let mut calls: Vec<&TrackedCall> = open.chain(&self.recent).collect();
         calls.sort_unstable_by_key(|call| call.id());
         calls.into_iter().map(|call| call_view(call, self.grouping.state(call, now))).collect()
     }
@@ -240,7 +242,7 @@ impl Audit {
     fn judge(&self, now: Micros) -> (Judgement, Stalls) {
         let (mut judgement, mut stalls) = (self.judgement.clone(), self.stalls.clone());
         let context = Context { now, scopes: &self.scopes, circumstances: &self.circumstances };
-        for call in self.grouping.held() {
+        for call in self.grouping.open_calls() {
             judgement.add(call, self.grouping.state(call, now), context);
         }
         for flight in self.flights.values() {

@@ -7,7 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::CallId;
-use super::chain::{Basis, Chain, End, Kind, SLACK, Step};
+use super::end::{End, EndKind, SLACK};
+use super::tracked::{Basis, TrackedAttempt, TrackedCall};
 use crate::traffic::{AttemptId, Micros};
 
 /// The pace of a prompt that has never been repeated.
@@ -92,11 +93,15 @@ impl Prompt {
         self.pace == Micros::ZERO
     }
 
-    /// Takes in what `step`'s arrival shows. Returns whether links made earlier may now be wrong.
-    pub fn learn(&mut self, step: &Step, calls: &BTreeMap<CallId, Chain>) -> bool {
+    /// Takes in what `attempt`'s arrival shows. Returns whether links made earlier may now be wrong.
+    pub fn learn(
+        &mut self,
+        attempt: &TrackedAttempt,
+        calls: &BTreeMap<CallId, TrackedCall>,
+    ) -> bool {
         let (pace, sdk_retries) = (self.pace, self.sdk_retries);
-        let other_caller = |call| overlaps(call, step) || takes_turns(call, step);
-        if let Some(count @ 1..) = step.retry_count {
+        let other_caller = |call| overlaps(call, attempt) || takes_turns(call, attempt);
+        if let Some(count @ 1..) = attempt.retry_count {
             self.sdk_retries = true;
             if self.numbered_parent(count).is_none() {
                 self.pace = Micros::ZERO;
@@ -104,8 +109,8 @@ impl Prompt {
         } else if self.in_flight > 0 || self.suspect(calls).is_some_and(other_caller) {
             self.pace = Micros::ZERO;
         } else if let Some(success) = self.last_success.take() {
-            let rest = step.start - success;
-            if rest < Micros::SECOND || step.start <= self.contested_until {
+            let rest = attempt.start - success;
+            if rest < Micros::SECOND || attempt.start <= self.contested_until {
                 self.pace = Micros::ZERO;
             } else if rest > Self::REST && self.troubled.is_empty() {
                 self.pace = rest;
@@ -115,7 +120,7 @@ impl Prompt {
             }
         }
         self.in_flight += 1;
-        self.last_attempt = step.id;
+        self.last_attempt = attempt.id;
         !self.troubled.is_empty() && (self.pace < pace || self.sdk_retries != sdk_retries)
     }
 
@@ -123,28 +128,28 @@ impl Prompt {
         self.last_success = Some(at);
     }
 
-    /// The call that `step` continues.
+    /// The call that `attempt` continues.
     pub fn parent(
         &mut self,
-        step: &Step,
-        calls: &BTreeMap<CallId, Chain>,
+        attempt: &TrackedAttempt,
+        calls: &BTreeMap<CallId, TrackedCall>,
         doubts: Doubts,
     ) -> Option<(CallId, Basis)> {
-        if let Some(count @ 1..) = step.retry_count {
+        if let Some(count @ 1..) = attempt.retry_count {
             let sure = !(doubts.parents_lost && self.is_repeated());
             let basis = if sure { Basis::Stated } else { Basis::Guessed };
             return Some((self.numbered_parent(count)?, basis));
         }
-        if (step.tagged || !doubts.habitual_repeats)
-            && let Some((id, ready)) = self.sole_parent(step, calls)
+        if (attempt.tagged || !doubts.habitual_repeats)
+            && let Some((id, ready)) = self.sole_parent(attempt, calls)
         {
             self.contested_until = self.contested_until.max(ready + Micros::secs(2));
-            return Some((id, if step.tagged { Basis::Stated } else { Basis::Inferred }));
+            return Some((id, if attempt.tagged { Basis::Stated } else { Basis::Inferred }));
         }
         let (count, back, id) =
-            *self.unnumbered.range((step.retry_count, Micros::ZERO, 0)..).next()?;
-        let new_call = count != step.retry_count || self.sdk_retries && count.is_some();
-        (!new_call && back <= step.start + SLACK).then_some((id, Basis::Guessed))
+            *self.unnumbered.range((attempt.retry_count, Micros::ZERO, 0)..).next()?;
+        let new_call = count != attempt.retry_count || self.sdk_retries && count.is_some();
+        (!new_call && back <= attempt.start + SLACK).then_some((id, Basis::Guessed))
     }
 
     /// The one whose wait ends first. Calls that are due are interchangeable, so if any pairing
@@ -154,15 +159,15 @@ impl Prompt {
         (*found == count - 1).then_some(*id)
     }
 
-    fn suspect<'a>(&self, calls: &'a BTreeMap<CallId, Chain>) -> Option<&'a Chain> {
+    fn suspect<'a>(&self, calls: &'a BTreeMap<CallId, TrackedCall>) -> Option<&'a TrackedCall> {
         calls.get(&self.last_failed.filter(|_| !self.is_repeated())?)
     }
 
     /// The failed call, if no new call is to be expected yet, and when its wait ends.
     fn sole_parent(
         &self,
-        step: &Step,
-        calls: &BTreeMap<CallId, Chain>,
+        attempt: &TrackedAttempt,
+        calls: &BTreeMap<CallId, TrackedCall>,
     ) -> Option<(CallId, Micros)> {
         /// Where the app should not come back at all, one that does so later than this is more
         /// likely a person running it again.
@@ -170,64 +175,65 @@ impl Prompt {
         let call = self.suspect(calls)?;
         let (last, end) = (call.last(), call.last().end?);
         let within_reach = match end.kind {
-            Kind::Success | Kind::Other => false,
-            Kind::Transient | Kind::TimedOut if last.retry_count.unwrap_or(0) == 0 => true,
-            _ => step.start <= end.ready() + LOOP_REACH,
+            EndKind::Success | EndKind::Other => false,
+            EndKind::Transient | EndKind::TimedOut if last.retry_count.unwrap_or(0) == 0 => true,
+            _ => attempt.start <= end.ready() + LOOP_REACH,
         };
-        let before_next_call = (step.start - call.first().start).0 < self.pace.0 / 3;
-        (before_next_call && (step.tagged || within_reach && step.sdk == last.sdk))
+        let before_next_call = (attempt.start - call.first().start).0 < self.pace.0 / 3;
+        (before_next_call && (attempt.tagged || within_reach && attempt.sdk == last.sdk))
             .then(|| (call.id(), end.ready()))
     }
 
     /// Makes a call whose last attempt failed a possible parent.
-    pub fn enlist(&mut self, call: &Chain) {
+    pub fn enlist(&mut self, call: &TrackedCall) {
         self.troubled.insert(call.id());
         self.last_failed = Some(call.id());
         self.numbered.extend(numbered_entry(call));
         self.unnumbered.extend(unnumbered_entry(call));
     }
 
-    pub fn delist(&mut self, call: &Chain) {
+    pub fn delist(&mut self, call: &TrackedCall) {
         self.last_failed.take_if(|id| *id == call.id());
         numbered_entry(call).map(|entry| self.numbered.remove(&entry));
         unnumbered_entry(call).map(|entry| self.unnumbered.remove(&entry));
     }
 }
 
-fn numbered_entry(call: &Chain) -> Option<(u32, Micros, CallId)> {
+fn numbered_entry(call: &TrackedCall) -> Option<(u32, Micros, CallId)> {
     Some((call.last().retry_count?, call.last().expected_back()?, call.id()))
 }
 
-fn unnumbered_entry(call: &Chain) -> Option<(Option<u32>, Micros, CallId)> {
+fn unnumbered_entry(call: &TrackedCall) -> Option<(Option<u32>, Micros, CallId)> {
     let (last, end) = (call.last(), call.last().end?);
     let back = last.expected_back()?;
     let back = if back == end.at { back + SHORTEST_BACKOFF } else { back };
-    (matches!(end.kind, Kind::Transient | Kind::TimedOut) && last.retry_count.unwrap_or(0) == 0)
+    (matches!(end.kind, EndKind::Transient | EndKind::TimedOut)
+        && last.retry_count.unwrap_or(0) == 0)
         .then(|| (last.retry_count, back, call.id()))
 }
 
-/// Whether `step` was on its way before the call's last attempt had failed.
-fn overlaps(call: &Chain, step: &Step) -> bool {
-    call.last().end.zip(step.connected_at).is_some_and(|(end, connected)| connected < end.at)
+/// Whether `attempt` was on its way before the call's last attempt had failed.
+fn overlaps(call: &TrackedCall, attempt: &TrackedAttempt) -> bool {
+    call.last().end.zip(attempt.connected_at).is_some_and(|(end, connected)| connected < end.at)
 }
 
 /// Whether what looked like one impatient call is several patient ones: after a pause that lasted
-/// until the first wait was over, `step` comes much sooner, and after the second wait. One call's
+/// until the first wait was over, `attempt` comes much sooner, and after the second wait. One call's
 /// own delays would stay level or grow.
-fn takes_turns(call: &Chain, step: &Step) -> bool {
-    let [first, second, .., latest] = call.steps() else { return false };
+fn takes_turns(call: &TrackedCall, attempt: &TrackedAttempt) -> bool {
+    let [first, second, .., latest] = call.attempts() else { return false };
     let (Some(pause), Some(end)) = (call.retries().next_back(), latest.end) else { return false };
-    let follows = |earlier: &Step, later: &Step| {
+    let follows = |earlier: &TrackedAttempt, later: &TrackedAttempt| {
         let ready = |end: End| end.hint.map_or(end.at + SHORTEST_BACKOFF, |hint| hint.until);
         let due = earlier.sdk_timer().or(earlier.end.map(ready));
         due.is_some_and(|due| later.start + SLACK >= due)
     };
-    let gap = step.start - end.at;
-    !step.tagged
+    let gap = attempt.start - end.at;
+    !attempt.tagged
         && latest.retry_count.unwrap_or(0) == 0
         && !follows(first, second)
         && follows(first, latest)
-        && follows(second, step)
-        && !follows(latest, step)
+        && follows(second, attempt)
+        && !follows(latest, attempt)
         && pause.gap() > gap + Micros(gap.0 / 2) + Micros::millis(200)
 }

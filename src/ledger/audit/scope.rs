@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::chain::{Chain, Closure, End, Kind, Retry};
+use super::end::{End, EndKind};
 use super::limits::Limits;
 use super::rules::budget::Reservations;
 use super::rules::crowding::{Burst, Cooldown};
 use super::rules::hammering::Hammering;
 use super::rules::jitter::Jitter;
+use super::tracked::{Closure, Retry, TrackedCall};
 use super::{Finding, Report, ScopeFigures, Series};
 use crate::traffic::{Arrival, Micros, Outcome, State};
 
@@ -74,7 +75,7 @@ impl Scopes {
         scope.figures.count_outcome(outcome);
         scope.figures.first_tries += u64::from(first_try);
         scope.series.end(arrival, outcome);
-        if end.kind == Kind::Success {
+        if end.kind == EndKind::Success {
             scope.last_success = end.at;
         }
         scope.limits.end(arrival, outcome, &state.limits);
@@ -95,17 +96,17 @@ impl Scopes {
         }
     }
 
-    fn of(&self, call: &Chain) -> Option<&Scope> {
+    fn of(&self, call: &TrackedCall) -> Option<&Scope> {
         self.indices.get(&call.scope).map(|index| &self.all[*index])
     }
 
     /// Whether anything in the call's scope has succeeded since `time`.
-    pub fn recovered(&self, call: &Chain, time: Micros) -> bool {
+    pub fn recovered(&self, call: &TrackedCall, time: Micros) -> bool {
         self.of(call).is_some_and(|scope| scope.last_success > time)
     }
 
     /// Whether the call was a single request in a flood that has a finding of its own.
-    pub fn explain(&self, call: &Chain) -> bool {
+    pub fn explain(&self, call: &TrackedCall) -> bool {
         let id = call.id();
         let flooded =
             |scope: &Scope| scope.hammering.covers(&(id..=id)) || scope.cooldown.covers(id);

@@ -1,6 +1,6 @@
 //! How the common SDKs retry when left alone, and the settings that change it.
 
-use super::chain::{Hint, HintSource};
+use super::end::{Hint, HintSource};
 use crate::traffic::{Arrival, Micros};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -57,16 +57,16 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         Column::left("", (width * 2 / 5).max(20)).filling(),
     ];
     let grid = Grid::new(columns, width);
-    let longest = calls.iter().map(|call| horizon(call, now) - call.tries[0].start).max();
+    let longest = calls.iter().map(|call| horizon(call, now) - call.attempts[0].start).max();
     let scale = Scale::new(longest.unwrap_or_default(), grid.width_of(AXIS).unwrap_or(0));
 
     let titles = columns.map(|column| theme.muted.paint(column.title()).into());
     let titles = grid.row(titles.into_iter().take(AXIS).chain([scale.ruler(theme)]));
     let rows = calls.iter().map(|call| {
-        let start = call.tries[0].start;
-        let tries = if call.attempts > 1 { theme.warning } else { theme.muted };
-        let rule = call.tries.iter().filter_map(|one| one.rule).min();
-        let cause = call.tries.iter().rev().find_map(|one| one.cause);
+        let start = call.attempts[0].start;
+        let tries = if call.attempt_count > 1 { theme.warning } else { theme.muted };
+        let rule = call.attempts.iter().filter_map(|one| one.rule).min();
+        let cause = call.attempts.iter().rev().find_map(|one| one.cause);
         let why = match rule {
             Some(rule) => theme.of_severity(rule.severity()).paint(format!("! {rule}")),
             None => theme.muted.paint(cause.map_or("", |cause| cause.name())),
@@ -74,7 +74,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         let row = [
             theme.muted.paint(clock(ui, start)),
             plain(model(call)),
-            tries.paint(call.attempts),
+            tries.paint(call.attempt_count),
             state(call, now, theme),
             plain(end(call).map_or(running(now - start), |end| end - start)),
             why,
@@ -92,7 +92,7 @@ fn model(call: &Call) -> &str {
 /// None while the call goes on.
 fn end(call: &Call) -> Option<Micros> {
     let over = !matches!(call.state, CallState::InFlight | CallState::Waiting { .. });
-    call.tries.last().filter(|_| over).map(|last| last.end.unwrap_or(last.start))
+    call.attempts.last().filter(|_| over).map(|last| last.end.unwrap_or(last.start))
 }
 
 /// How far the call's picture reaches.
@@ -162,18 +162,18 @@ impl Scale {
 
     /// Later layers cover earlier ones: idle time, advised waits, flights, then how each ended.
     fn plot(&self, call: &Call, now: Micros, theme: &Theme) -> Text {
-        let start = call.tries[0].start;
+        let start = call.attempts[0].start;
         let mut cells = vec![blank(1); self.cells];
         let mut cover = |from: Micros, to: Micros, span: Span<'static>| {
             cells[self.cell(from - start)..=self.cell(to.max(from) - start)].fill(span);
         };
         cover(start, end(call).unwrap_or(now), theme.muted.paint("·"));
-        for one in &call.tries {
+        for one in &call.attempts {
             if let Some((end, until)) = one.end.zip(one.wait_until) {
                 cover(end, until, theme.warning.paint("░"));
             }
         }
-        for one in &call.tries {
+        for one in &call.attempts {
             let ink = match one.end {
                 None => theme.accent,
                 Some(_) if one.succeeded => theme.ok,
@@ -184,12 +184,12 @@ impl Scale {
                 cover(end, end, ink.bold().paint(if one.succeeded { "✓" } else { "✗" }));
             }
         }
-        for one in call.tries.iter().skip(1) {
+        for one in call.attempts.iter().skip(1) {
             if let Some(rule) = one.rule {
                 cover(one.start, one.start, theme.of_severity(rule.severity()).bold().paint("!"));
             }
         }
-        let longest_wait = call.tries.iter().filter_map(|one| one.wait_until).max();
+        let longest_wait = call.attempts.iter().filter_map(|one| one.wait_until).max();
         if let Some(last) = cells.last_mut().filter(|last| last.content == "░")
             && longest_wait > Some(start + self.length)
         {

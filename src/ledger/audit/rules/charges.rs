@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::retry::{Hasty, MOST_ATTEMPTS, Offence, Proven};
 use super::with_setting;
-use crate::ledger::audit::chain::Chain;
 use crate::ledger::audit::finding::Proof;
 use crate::ledger::audit::sdk::Sdk;
+use crate::ledger::audit::tracked::TrackedCall;
 use crate::ledger::audit::{Finding, Rule, Severity};
 use crate::traffic::Cause;
 use crate::traffic::text::counted;
@@ -24,7 +24,7 @@ pub struct Charges(BTreeMap<(Severity, Rule), Charge>);
 
 impl Charges {
     /// Counts the call once for each rule that it broke.
-    pub fn add(&mut self, call: &Chain, offences: &[Proven], provisional: bool) {
+    pub fn add(&mut self, call: &TrackedCall, offences: &[Proven], provisional: bool) {
         let sdk = call.last().sdk;
         let mut counted = Vec::new();
         for &(offence, attempt) in offences {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use super::hammering::Hammering;
-use crate::ledger::audit::chain::{End, Kind};
+use crate::ledger::audit::end::{End, EndKind};
 use crate::ledger::audit::finding::Proof;
 use crate::ledger::audit::{Finding, Rule};
 use crate::traffic::text::{counted, grouped};
@@ -48,7 +48,7 @@ impl Cooldown {
                 wait.proof.note(arrival.id);
                 wait.refused += u64::from(refused);
             }
-        } else if let Some(hint) = end.hint.filter(|_| end.kind == Kind::Transient) {
+        } else if let Some(hint) = end.hint.filter(|_| end.kind == EndKind::Transient) {
             self.waits.pop_back_if(|wait| wait.proof.count < FLOOD);
             if self.waits.len() == MOST_FLOODS
                 && let Some(oldest) = self.waits.pop_front()

@@ -7,8 +7,9 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
-use crate::ledger::audit::chain::{Closure, End, Retry};
+use crate::ledger::audit::end::End;
 use crate::ledger::audit::finding::Proof;
+use crate::ledger::audit::tracked::{Closure, Retry};
 use crate::ledger::audit::{Finding, Rule};
 use crate::traffic::text::counted;
 use crate::traffic::{Advice, Arrival, AttemptId, Micros};

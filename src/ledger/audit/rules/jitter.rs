@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
-use crate::ledger::audit::chain::{End, Kind, Retry};
+use crate::ledger::audit::end::{End, EndKind};
 use crate::ledger::audit::finding::Proof;
 use crate::ledger::audit::sdk::Sdk;
+use crate::ledger::audit::tracked::Retry;
 use crate::ledger::audit::{Finding, Rule};
 use crate::traffic::Micros;
 use crate::traffic::text::counted;
@@ -47,7 +48,7 @@ pub struct Jitter {
 }
 
 fn is_unhinted(end: &End) -> bool {
-    end.kind == Kind::Transient && end.hint.is_none()
+    end.kind == EndKind::Transient && end.hint.is_none()
 }
 
 impl Jitter {
@@ -80,7 +81,7 @@ impl Jitter {
 
     pub fn begin(&mut self, retry: Retry) {
         // SDKs that number their retries all jitter them.
-        let numbered = retry.step.retry_count.is_some_and(|count| count > 0);
+        let numbered = retry.attempt.retry_count.is_some_and(|count| count > 0);
         if retry.parent.number > 1 || numbered || !retry.proven() || !is_unhinted(retry.failure) {
             return;
         }
@@ -88,8 +89,8 @@ impl Jitter {
             && wave.gaps.len() < wave.calls
         {
             wave.gaps.insert(wave.gaps.partition_point(|gap| *gap < retry.gap()), retry.gap());
-            wave.proof.note(retry.step.id);
-            wave.sdk = if retry.by_sdk() { retry.step.sdk } else { Sdk::Plain };
+            wave.proof.note(retry.attempt.id);
+            wave.sdk = if retry.by_sdk() { retry.attempt.sdk } else { Sdk::Plain };
         }
     }
 

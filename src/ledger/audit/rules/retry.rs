@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::ledger::audit::chain::{Basis, Chain, HintSource, Kind, Retry, SLACK, Step};
+use crate::ledger::audit::end::{EndKind, HintSource, SLACK};
 use crate::ledger::audit::sdk::Sdk;
+use crate::ledger::audit::tracked::{Basis, Retry, TrackedAttempt, TrackedCall};
 use crate::ledger::audit::{Rule, Severity};
 use crate::traffic::{AttemptId, Cause, Micros};
 
@@ -81,16 +82,17 @@ pub fn fails((offence, _): &Proven) -> bool {
 }
 
 /// What one retry proves by itself.
-pub fn offence_of(call: &Chain, retry: Retry) -> Option<Offence> {
+pub fn offence_of(call: &TrackedCall, retry: Retry) -> Option<Offence> {
     early_retry(retry).or_else(|| retried_terminal(call, retry)).or_else(|| replayed_stream(retry))
 }
 
 /// Everything wrong with how a call was retried.
-pub fn offences(call: &Chain) -> Vec<Proven> {
-    if call.steps().len() == 1 {
+pub fn offences(call: &TrackedCall) -> Vec<Proven> {
+    if call.attempts().len() == 1 {
         return Vec::new();
     }
-    let single = call.retries().filter_map(|retry| Some((offence_of(call, retry)?, retry.step.id)));
+    let single =
+        call.retries().filter_map(|retry| Some((offence_of(call, retry)?, retry.attempt.id)));
     let mut found: Vec<Proven> = single.chain(nested_retries(call)).collect();
     // The SDK's part in a mistake is not worth a warning beside the app's own.
     let failed: BTreeSet<Rule> =
@@ -106,9 +108,9 @@ pub fn offences(call: &Chain) -> Vec<Proven> {
 }
 
 fn early_retry(retry: Retry) -> Option<Offence> {
-    let hint = retry.failure.hint.filter(|_| retry.failure.kind == Kind::Transient)?;
-    let by = hint.until - retry.step.start;
-    let sdk = retry.step.sdk;
+    let hint = retry.failure.hint.filter(|_| retry.failure.kind == EndKind::Transient)?;
+    let by = hint.until - retry.attempt.start;
+    let sdk = retry.attempt.sdk;
     let who = match hint.source {
         _ if retry.by_sdk() && sdk.heeds(&hint) => Hasty::App,
         HintSource::Header if retry.by_sdk() && sdk != Sdk::Genai => Hasty::SdkOnLongHint,
@@ -120,26 +122,28 @@ fn early_retry(retry: Retry) -> Option<Offence> {
     (by > SLACK && retry.proven()).then_some(Offence::Early { by, advised: hint.advised, who })
 }
 
-fn retried_terminal(call: &Chain, retry: Retry) -> Option<Offence> {
-    let unchanged = retry.step.request == retry.parent.request;
+fn retried_terminal(call: &TrackedCall, retry: Retry) -> Option<Offence> {
+    let unchanged = retry.attempt.request == retry.parent.request;
     // A quota that names the time of its return may be tried again then.
     let sat_out = retry.failure.hint.is_some_and(|hint| {
-        hint.advised > Micros::MINUTE && retry.step.start + SLACK >= hint.until
+        hint.advised > Micros::MINUTE && retry.attempt.start + SLACK >= hint.until
     });
-    (retry.failure.kind == Kind::Terminal && retry.proven() && unchanged && !sat_out).then(|| {
-        let (cause, attempts) = (retry.failure.cause, call.last().number);
-        Offence::Terminal { cause, attempts, by_sdk: retry.by_sdk() }
-    })
+    (retry.failure.kind == EndKind::Terminal && retry.proven() && unchanged && !sat_out).then(
+        || {
+            let (cause, attempts) = (retry.failure.cause, call.last().number);
+            Offence::Terminal { cause, attempts, by_sdk: retry.by_sdk() }
+        },
+    )
 }
 
 fn replayed_stream(retry: Retry) -> Option<Offence> {
-    (retry.failure.kind == Kind::Interrupted && retry.proven()).then_some(Offence::Replayed)
+    (retry.failure.kind == EndKind::Interrupted && retry.proven()).then_some(Offence::Replayed)
 }
 
 /// Whether the app sent this after the SDK's own retries had run out.
 pub fn restarts_sdk(retry: Retry) -> bool {
     let failure = retry.failure;
-    let worth_retrying = matches!(failure.kind, Kind::Transient | Kind::TimedOut);
+    let worth_retrying = matches!(failure.kind, EndKind::Transient | EndKind::TimedOut);
     retry.proven()
         && !retry.by_sdk()
         && retry.parent.sdk_round > 0
@@ -147,24 +151,27 @@ pub fn restarts_sdk(retry: Retry) -> bool {
         && failure.sdk_retries()
 }
 
-pub fn nested_retries(call: &Chain) -> Option<Proven> {
+pub fn nested_retries(call: &TrackedCall) -> Option<Proven> {
     let mut restarts = call.retries().filter(|retry| restarts_sdk(*retry));
     let first = restarts.next()?;
     let sdk = first.parent.sdk_round + 1;
-    if first.step.retry_count.is_none() && !keeps_sdk_time(call, sdk) {
+    if first.attempt.retry_count.is_none() && !keeps_sdk_time(call, sdk) {
         return None;
     }
     let app = 2 + restarts.count() as u32;
-    Some((Offence::Nested { app, sdk, attempts: call.last().number }, first.step.id))
+    Some((Offence::Nested { app, sdk, attempts: call.last().number }, first.attempt.id))
 }
 
 /// With no retry count, nesting shows only as two like rounds, each to the beat of the SDK's timer.
-fn keeps_sdk_time(call: &Chain, round: u32) -> bool {
+fn keeps_sdk_time(call: &TrackedCall, round: u32) -> bool {
     const BEAT: Micros = Micros::millis(150);
     let on_beat = |retry: Retry| {
-        retry.step.sdk_round == (retry.step.number - 1) % round
+        retry.attempt.sdk_round == (retry.attempt.number - 1) % round
             && (!retry.by_sdk()
-                || retry.parent.sdk_timer().is_some_and(|timer| retry.step.start <= timer + BEAT))
+                || retry
+                    .parent
+                    .sdk_timer()
+                    .is_some_and(|timer| retry.attempt.start <= timer + BEAT))
     };
     call.first().sdk == Sdk::Ai
         && round > Sdk::STOCK_RETRIES
@@ -172,27 +179,27 @@ fn keeps_sdk_time(call: &Chain, round: u32) -> bool {
         && call.retries().take(2 * round as usize - 1).all(on_beat)
 }
 
-pub fn unbounded_retries(call: &Chain) -> Option<Proven> {
+pub fn unbounded_retries(call: &TrackedCall) -> Option<Proven> {
     let last = call.last();
-    let guessed = |step: &Step| step.basis == Some(Basis::Guessed);
-    (last.number > MOST_ATTEMPTS && !call.steps().iter().any(guessed))
+    let guessed = |attempt: &TrackedAttempt| attempt.basis == Some(Basis::Guessed);
+    (last.number > MOST_ATTEMPTS && !call.attempts().iter().any(guessed))
         .then_some((Offence::Unbounded { attempts: last.number }, last.id))
 }
 
 /// The bounds are such that backoff with full jitter, where any one delay may be tiny, meets them
 /// about once in a thousand calls.
-pub fn no_backoff(call: &Chain) -> Option<Proven> {
+pub fn no_backoff(call: &TrackedCall) -> Option<Proven> {
     /// Waiting this long between tries is patient enough without growth.
     const PATIENT: Micros = Micros::secs(5);
     let unhinted = call.retries().filter(|retry| {
-        let numbered = retry.step.retry_count.is_some_and(|count| count > 0);
-        retry.failure.kind == Kind::Transient && retry.failure.hint.is_none() && !numbered
+        let numbered = retry.attempt.retry_count.is_some_and(|count| count > 0);
+        retry.failure.kind == EndKind::Transient && retry.failure.hint.is_none() && !numbered
     });
     let gaps = unhinted.clone().map(|retry| retry.gap());
     let (retries, shortest, longest) =
         (gaps.clone().count(), gaps.clone().min()?, gaps.clone().max()?);
     // A call that mixes hints and none may be backing off by its own count of attempts.
-    let steady = retries == call.steps().len() - 1;
+    let steady = retries == call.attempts().len() - 1;
     let spread_percent = (4 * retries.saturating_sub(2) as u64).min(25);
     let near = shortest + Micros(shortest.0 / 100 * spread_percent) + Micros::millis(15);
     // A busy machine makes some retries late. Unlike a backoff, a fixed delay then comes back down.
@@ -208,11 +215,11 @@ pub fn no_backoff(call: &Chain) -> Option<Proven> {
         3.. if steady && level && longest < PATIENT => Offence::Flat { retries, gap: shortest },
         _ => return None,
     };
-    Some((offence, unhinted.clone().next_back()?.step.id))
+    Some((offence, unhinted.clone().next_back()?.attempt.id))
 }
 
 /// For a call that was given up although it could have succeeded.
-pub fn lost_call(call: &Chain) -> Proven {
+pub fn lost_call(call: &TrackedCall) -> Proven {
     let last = call.last();
     let cause = last.end.and_then(|end| end.cause);
     (Offence::Lost { cause, attempts: last.number }, last.id)
@@ -220,7 +227,7 @@ pub fn lost_call(call: &Chain) -> Proven {
 
 /// Until when a second caller could still show that an inferred link was wrong: the first one's
 /// obedient retry is due by then.
-pub fn contested_until(call: &Chain) -> Micros {
-    let inferred = call.retries().find(|retry| retry.step.basis == Some(Basis::Inferred));
+pub fn contested_until(call: &TrackedCall) -> Micros {
+    let inferred = call.retries().find(|retry| retry.attempt.basis == Some(Basis::Inferred));
     inferred.map_or(Micros::ZERO, |retry| retry.failure.ready() + Micros::SECOND)
 }

@@ -66,8 +66,8 @@ fn calls_and_links_show_what_each_attempt_proves() {
     let states: Vec<_> = calls.iter().map(|call| call.state).collect();
     let until = Some(Micros(3_200_200));
     assert_eq!(states, [CallState::Waiting { until }, CallState::Stopped, CallState::Succeeded]);
-    let tries: Vec<_> = calls[0].tries.iter().map(|t| (t.id, t.inferred, t.rule)).collect();
-    assert_eq!(tries, [(1, false, None), (2, true, Some(Rule::EarlyRetry))]);
+    let attempts: Vec<_> = calls[0].attempts.iter().map(|t| (t.id, t.inferred, t.rule)).collect();
+    assert_eq!(attempts, [(1, false, None), (2, true, Some(Rule::EarlyRetry))]);
     assert_eq!(audit.recent_calls(Micros::MINUTE)[0].state, CallState::Lost);
 
     let link = audit.link(2).unwrap();
