@@ -120,6 +120,7 @@ impl Proxy {
     ) {
         if let Ok(mut stream) = self.open_tunnel(endpoint, client).await
             && stream.write_all(already_read).await.is_ok()
+            && stream.flush().await.is_ok()
         {
             splice(inside, stream).await;
         }
@@ -165,7 +166,13 @@ async fn read_hello(inside: &mut Inside, seen: &mut Vec<u8>) -> io::Result<Accep
             Ok(Some(accepted)) => return Ok(accepted),
             Ok(None) if taken > 0 => {}
             Ok(None) => return Err(io::ErrorKind::UnexpectedEof.into()),
-            Err((error, _)) => return Err(io::Error::other(error)),
+            Err((error, mut alert)) => {
+                let mut bytes = Vec::new();
+                alert.write_all(&mut bytes)?;
+                // The client may have left already.
+                let _ = inside.write_all(&bytes).await;
+                return Err(io::Error::other(error));
+            }
         }
     }
 }

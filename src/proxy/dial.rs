@@ -20,7 +20,7 @@ use tower_service::Service;
 use super::Endpoint;
 use super::batched::Batched;
 use crate::platform::OUT_OF_DESCRIPTORS;
-use crate::tls::Trust;
+use crate::tls::{Trust, certificate_advice};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// An address that is silent this long gives way to the host's next, as a dead IPv6 route does.
@@ -134,7 +134,7 @@ impl Dialer {
 
     async fn open(&self, endpoint: &Endpoint, reach: Reach) -> Result<Stream, String> {
         let Some(proxy) = self.proxy_for(endpoint, reach) else {
-            return self.tcp(endpoint, reach).await;
+            return Ok(Box::new(Batched::new(self.tcp(endpoint, reach).await?)));
         };
         let opened = Opened(Some(self.to_proxy(&proxy, endpoint, reach).await?));
         let at = proxy.uri().clone();
@@ -170,11 +170,13 @@ impl Dialer {
         {
             return Err(OUT_OF_REACH.into());
         }
-        let stream = async { self.secure(self.tcp(&at, Reach::Anywhere).await?, &at).await };
+        // Not batched: hyper-util's handshakes never flush, so TLS would keep a write that had to wait.
+        let stream =
+            async { self.secure(Box::new(self.tcp(&at, Reach::Anywhere).await?), &at).await };
         stream.await.map_err(|error| through(proxy, &error))
     }
 
-    async fn tcp(&self, endpoint: &Endpoint, reach: Reach) -> Result<Stream, String> {
+    async fn tcp(&self, endpoint: &Endpoint, reach: Reach) -> Result<TcpStream, String> {
         let mut addresses = (resolve(endpoint).await?)
             .filter(|address| reach == Reach::Anywhere || !is_private_to_this_machine(address.ip()))
             .peekable();
@@ -183,7 +185,7 @@ impl Dialer {
             let patience =
                 if addresses.peek().is_some() { NEXT_ADDRESS_AFTER } else { CONNECT_TIMEOUT };
             match tokio::time::timeout(patience, self.connect(address)).await {
-                Ok(Ok(stream)) => return Ok(Box::new(Batched::new(stream))),
+                Ok(Ok(stream)) => return Ok(stream),
                 Ok(Err(error)) => {
                     let advice = descriptor_advice(&error)
                         .unwrap_or("Check the address and that the server is running");
@@ -206,6 +208,7 @@ impl Dialer {
         {
             return Err(io::Error::other("that is throttlelab's own port"));
         }
+        stream.set_nodelay(true)?;
         keep_alive(&stream);
         Ok(stream)
     }
@@ -222,8 +225,8 @@ impl Dialer {
         match connector.connect(name, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
             Err(error) => Err(match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(_)) => {
-                    format!("{error}. If a private CA signed it, pass that with --upstream-ca FILE")
+                Some(rustls::Error::InvalidCertificate(flaw)) => {
+                    format!("{error}. {}", certificate_advice(flaw))
                 }
                 _ => format!(
                     "TLS failed: {error}. If the server speaks plain HTTP, name it with http://"

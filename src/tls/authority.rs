@@ -28,33 +28,38 @@ const CERTIFICATE_FILE: &str = "ca.pem";
 const KEY_FILE: &str = "ca-key.pem";
 const CERTIFICATE_START: &str = "-----BEGIN CERTIFICATE-----";
 const MOST_CACHED_HOSTS: usize = 1_024;
+const CA_LASTS: Duration = Duration::days(3_650);
+/// Short enough for the strictest platform limit on a server certificate's life.
+const LEAF_LASTS: Duration = Duration::days(199);
+/// For clients whose clocks are off, such as a resumed virtual machine.
+const CLOCK_SKEW: Duration = Duration::days(2);
 
 pub struct Authority {
     /// In PEM. They are opened only to sign, which an app on a base URL never needs.
     key: String,
     certificate: String,
     certificate_path: PathBuf,
-    configs: Mutex<HashMap<String, Arc<ServerConfig>>>,
+    /// By host, each with the moment when its certificate is due to be made again.
+    configs: Mutex<HashMap<String, (Arc<ServerConfig>, OffsetDateTime)>>,
     /// The folder of a throwaway CA, removed with it.
     _temporary: Option<tempfile::TempDir>,
 }
 
-fn params(name: &str, days: i64) -> CertificateParams {
+fn params(name: &str, lasts: Duration) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     // A common name holds at most 64 characters.
     params.distinguished_name.push(DnType::CommonName, clip(name, 64));
     params.serial_number = Some(SerialNumber::from(rand::random::<u64>() | 1));
-    // Backdated for clients whose clocks lag, such as a resumed virtual machine.
-    params.not_before = OffsetDateTime::now_utc() - Duration::days(2);
-    params.not_after = params.not_before + Duration::days(days);
+    params.not_before = OffsetDateTime::now_utc() - CLOCK_SKEW;
+    params.not_after = params.not_before + lasts;
     params
 }
 
 /// A new CA's key and certificate, in PEM.
 fn generate() -> anyhow::Result<(String, String)> {
     // The name differs each time, so that one CA is never mistaken for another in a trust store.
-    let mut params = params(&format!("throttlelab CA {:08x}", rand::random::<u32>()), 3_650);
+    let mut params = params(&format!("throttlelab CA {:08x}", rand::random::<u32>()), CA_LASTS);
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     let key = KeyPair::generate()?;
@@ -143,11 +148,12 @@ impl Authority {
     /// TLS settings that present a certificate for `host`, a DNS name or an IP address.
     pub fn server_config(&self, host: &str) -> anyhow::Result<Arc<ServerConfig>> {
         let mut configs = self.configs.lock();
-        if let Some(config) = configs.get(host) {
+        if let Some((config, renewal)) = configs.get(host)
+            && OffsetDateTime::now_utc() < *renewal
+        {
             return Ok(config.clone());
         }
-        // Short enough for the strictest platform limit on a server certificate's life.
-        let mut params = params(host, 199);
+        let mut params = params(host, LEAF_LASTS);
         params.subject_alt_names = CertificateParams::new([host.to_owned()])?.subject_alt_names;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
@@ -168,7 +174,9 @@ impl Authority {
         if configs.len() >= MOST_CACHED_HOSTS {
             configs.clear();
         }
-        Ok(configs.entry(host.to_owned()).or_insert(Arc::new(config)).clone())
+        let config = Arc::new(config);
+        configs.insert(host.to_owned(), (config.clone(), params.not_after - CLOCK_SKEW));
+        Ok(config)
     }
 }
 
@@ -185,6 +193,16 @@ mod tests {
         Authority::stored(home.path()).unwrap().server_config("127.0.0.1").unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), first);
         assert!(!first.contains("PRIVATE"));
+    }
+
+    #[test]
+    fn a_hosts_certificate_is_reused_until_it_is_about_to_expire() {
+        let authority = Authority::throwaway().unwrap();
+        let config = || authority.server_config("llm.test").unwrap();
+        let first = config();
+        assert!(Arc::ptr_eq(&first, &config()));
+        authority.configs.lock().get_mut("llm.test").unwrap().1 -= LEAF_LASTS;
+        assert!(!Arc::ptr_eq(&first, &config()));
     }
 
     #[cfg(unix)]

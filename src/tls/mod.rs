@@ -5,10 +5,10 @@ mod authority;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use rustls::ClientConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::{CertificateError, ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
 use tokio_rustls::TlsConnector;
 
@@ -37,6 +37,14 @@ impl Trust {
             let file = file.display();
             ConfigError(format!("{file} holds no PEM certificate (-----BEGIN CERTIFICATE-----)"))
         })?;
+        // The verifier would refuse it only at the first connection, and then refuse them all.
+        let is_damaged = |root: &CertificateDer| RootCertStore::empty().add(root.clone()).is_err();
+        if let Some(index) = extra_roots.iter().position(is_damaged) {
+            let (file, number) = (file.display(), index + 1);
+            return Err(ConfigError(format!(
+                "{file}: certificate {number} is damaged; export it again"
+            )));
+        }
         Ok(Self { extra_roots, ..Self::default() })
     }
 
@@ -53,5 +61,24 @@ impl Trust {
             .with_no_client_auth();
         config.alpn_protocols = vec![HTTP_1_1.into()];
         Ok(self.connector.get_or_init(|| Arc::new(config).into()).clone())
+    }
+}
+
+/// What to do about an upstream's certificate that was not accepted.
+pub fn certificate_advice(flaw: &CertificateError) -> &'static str {
+    use CertificateError as Flaw;
+    match flaw {
+        Flaw::Expired
+        | Flaw::ExpiredContext { .. }
+        | Flaw::NotValidYet
+        | Flaw::NotValidYetContext { .. } => "Renew it, or check this machine's clock",
+        Flaw::NotValidForName | Flaw::NotValidForNameContext { .. } => {
+            "Call the server by a name that its certificate has as a subjectAltName"
+        }
+        // rustls has no variant of its own for this.
+        Flaw::Other(other) if other.to_string().contains("CaUsedAsEndEntity") => {
+            "A server may not present a CA's certificate: make it again with basicConstraints=CA:FALSE"
+        }
+        _ => "If a private CA signed it, pass that with --upstream-ca FILE",
     }
 }

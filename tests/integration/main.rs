@@ -28,6 +28,7 @@ mod run;
 mod safety;
 #[cfg(unix)]
 mod signals;
+mod tls;
 #[cfg(unix)]
 mod tui;
 mod upstreams;
