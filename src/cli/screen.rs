@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -54,14 +55,13 @@ pub fn show(
     terminated: &AtomicBool,
 ) -> anyhow::Result<()> {
     let findings = RefCell::new((Instant::now(), Vec::new()));
-    tui::run(Source::Running(&Running { handle, app, terminated, findings }), preferences)
+    tui::run(Source::Running(&Running { handle, app, findings }), preferences, terminated)
         .context("the screen failed")
 }
 
 struct Running<'a> {
     handle: &'a Handle,
     app: Option<&'a dyn App>,
-    terminated: &'a AtomicBool,
     /// With the moment when they are due to be worked out again.
     findings: RefCell<(Instant, Vec<Finding>)>,
 }
@@ -111,31 +111,48 @@ impl Session for Running<'_> {
     }
 
     fn wiring(&self) -> Vec<Wiring> {
-        let address = self.handle.address();
-        // The screen may be shared or photographed, so the token itself stays off it.
-        let (option, prefix) =
-            if self.handle.token().is_some() { (" --token $TOKEN", "/t/$TOKEN") } else { ("", "") };
-        let env = Shell::usual().evaluation(&format!("throttlelab env --listen {address}{option}"));
-        let way =
-            |title: &str, lines: &[String]| Wiring { title: title.into(), lines: lines.into() };
-        vec![
-            way(
-                "In the app's shell, set a base URL:",
-                &[
-                    format!("export OPENAI_BASE_URL=http://{address}{prefix}/api.openai.com/v1"),
-                    format!("export ANTHROPIC_BASE_URL=http://{address}{prefix}/api.anthropic.com"),
-                ],
-            ),
-            way("Or keep its real URLs, and set a proxy and our CA:", &[env]),
-            way("Or quit, and have it all done for you:", &["throttlelab run -- COMMAND".into()]),
-        ]
+        wiring(Shell::usual(), self.handle.address(), self.handle.token().is_some())
     }
 
     fn app(&self) -> Option<&dyn App> {
         self.app
     }
+}
 
-    fn stopping(&self) -> bool {
-        self.terminated.load(Relaxed)
+fn wiring(shell: Shell, address: SocketAddr, needs_token: bool) -> Vec<Wiring> {
+    // The screen may be shared or photographed, so the token itself stays off it.
+    let (option, prefix) = if needs_token { (" --token $TOKEN", "/t/$TOKEN") } else { ("", "") };
+    let quote = if shell == Shell::Powershell { "\"" } else { "" };
+    let base_url = |variable, path| {
+        shell.assign(variable, &format!("{quote}http://{address}{prefix}/{path}{quote}"))
+    };
+    let env = shell.evaluation(&format!("throttlelab env --listen {address}{option}"));
+    let way = |title: &str, lines: &[String]| Wiring { title: title.into(), lines: lines.into() };
+    vec![
+        way(
+            "In the app's shell, set a base URL:",
+            &[
+                base_url("OPENAI_BASE_URL", "api.openai.com/v1"),
+                base_url("ANTHROPIC_BASE_URL", "api.anthropic.com"),
+            ],
+        ),
+        way("Or keep its real URLs, and set a proxy and our CA:", &[env]),
+        way("Or quit, and have it all done for you:", &["throttlelab run -- COMMAND".into()]),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_url_is_set_in_the_users_own_shell() {
+        let first = |shell| wiring(shell, ([127, 0, 0, 1], 9).into(), false)[0].lines[0].clone();
+        let expected = [
+            "export OPENAI_BASE_URL=http://127.0.0.1:9/api.openai.com/v1",
+            "set -gx OPENAI_BASE_URL http://127.0.0.1:9/api.openai.com/v1",
+            "$env:OPENAI_BASE_URL = \"http://127.0.0.1:9/api.openai.com/v1\"",
+        ];
+        assert_eq!([Shell::Sh, Shell::Fish, Shell::Powershell].map(first), expected);
     }
 }

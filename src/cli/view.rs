@@ -7,6 +7,7 @@ use anyhow::Context;
 
 use super::screen;
 use crate::config::ConfigError;
+use crate::platform;
 use crate::tui::{self, Player, Source};
 
 #[derive(clap::Args)]
@@ -25,6 +26,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let advice = "view needs a terminal; `throttlelab report FILE` prints the figures";
         return Err(ConfigError(advice.into()).into());
     }
-    tui::run(Source::Recording(player.into()), preferences).context("the screen failed")?;
+    let terminated = platform::catch_termination()?;
+    tui::run(Source::Recording(player.into()), preferences, &terminated)
+        .context("the screen failed")?;
     Ok(ExitCode::SUCCESS)
 }

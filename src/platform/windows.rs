@@ -49,6 +49,10 @@ pub fn catch_suspension() -> io::Result<Arc<AtomicBool>> {
     Ok(Arc::default())
 }
 
+pub fn can_suspend() -> bool {
+    false
+}
+
 pub fn suspend() -> io::Result<()> {
     Ok(())
 }

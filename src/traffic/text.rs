@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
 use std::marker::PhantomData;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::de::{self, Deserializer, Visitor};
 
 /// Whether a terminal would act on this: a control or direction character.
@@ -39,6 +41,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         c => c,
     };
     Cow::Owned(text.chars().map(tame).collect())
+}
+
+/// What a terminal shows of a program's output: no colour codes, links' targets or titles.
+pub fn without_escapes(text: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\x1b(?:\[[0-9;:?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)")
+            .expect("a valid pattern")
+    });
+    ESCAPE.replace_all(text, "")
 }
 
 /// The start of `text`, at most `max_bytes` long.

@@ -2,7 +2,7 @@
 
 use super::ui::View;
 use crate::ledger::Row;
-use crate::ledger::audit::{Call, Rule};
+use crate::ledger::audit::{Call, CallState, Rule};
 use crate::traffic::text::{canonical, named_enum};
 use crate::traffic::{AttemptId, Cause, Ending, FaultKind};
 
@@ -70,9 +70,20 @@ impl Filter {
             });
             let found = in_tries
                 || term.finds(Some(Field::Model), Some(&call.scope))
-                || term.finds(None, Some(&format!("{:?}", call.state)));
+                || term.finds(None, Some(state_name(call.state)));
             found != term.negated
         })
+    }
+}
+
+fn state_name(state: CallState) -> &'static str {
+    match state {
+        CallState::InFlight => "in-flight",
+        CallState::Waiting { .. } => "waiting",
+        CallState::Succeeded => "succeeded",
+        CallState::Stopped => "stopped",
+        CallState::Lost => "lost",
+        CallState::Unfinished => "unfinished",
     }
 }
 

@@ -166,8 +166,16 @@ impl Ui {
             }
             View::Findings => {
                 let (findings, place) = (&self.snapshot.findings, self.place(View::Findings));
-                let index = place.step(movement, self.selected_finding(), findings.len());
-                self.place_mut(View::Findings).selected = findings.get(index).map(finding_key);
+                let from = self.selected_finding();
+                let to = place.step(movement, from, findings.len());
+                // Past the last finding, the problems below it scroll.
+                let scrolled = self.problems.top.get() > 0;
+                if to == from || scrolled {
+                    self.problems.scroll(movement);
+                }
+                if !scrolled || movement == Move::First {
+                    self.place_mut(View::Findings).selected = findings.get(to).map(finding_key);
+                }
             }
             // Past the last gauge, the page goes on.
             View::Limits => {

@@ -21,6 +21,7 @@ mod theme;
 mod ui;
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,7 @@ pub use playback::Player;
 pub use session::{App, AppExit, AppState, Reply, Session, Wiring};
 pub use theme::{Terminal, Theme};
 
+use crate::platform;
 use input::Next;
 use pace::Pace;
 use playback::Motion;
@@ -49,17 +51,20 @@ pub struct Preferences {
     pub keys: Keymap,
 }
 
-/// Takes over the terminal until the user quits or the process is told to end.
-pub fn run(mut source: Source, preferences: Preferences) -> io::Result<()> {
+/// Takes over the terminal until the user quits or `terminated` is set.
+pub fn run(
+    mut source: Source,
+    preferences: Preferences,
+    terminated: &AtomicBool,
+) -> io::Result<()> {
     let mut screen = Screen::open()?;
     let events = terminal::input()?;
     let mut ui = Ui::new(preferences, TimeZone::system(), &source);
     let (mut pace, mut last_round) = (Pace::new(Instant::now()), Instant::now());
     let mut touched = true;
-    loop {
+    while !terminated.load(Relaxed) {
         let (now, mut wait) = (Instant::now(), Pace::ROUND);
         match &mut source {
-            Source::Running(session) if session.stopping() => return Ok(()),
             Source::Running(session) => {
                 ui.stale |= pace.is_due(now, session.events(), ui.is_ticking());
                 wait = pace.wait(now);
@@ -88,16 +93,15 @@ pub fn run(mut source: Source, preferences: Preferences) -> io::Result<()> {
                 Next::Copy(text) => terminal::copy(&text)?,
                 Next::Mouse(taken) => screen.take_mouse(taken)?,
                 Next::Repaint => screen.repaint()?,
-                Next::Suspend => screen.suspend()?,
+                Next::Suspend if platform::can_suspend() => screen.suspend()?,
+                Next::Suspend => ui.say(Err("there is no shell here that could resume it".into())),
                 Next::Quit => return Ok(()),
             }
         }
-        if screen.terminated() {
-            return Ok(());
-        }
-        if screen.told_to_suspend() {
+        if screen.told_to_suspend() && platform::can_suspend() {
             screen.suspend()?;
             touched = true;
         }
     }
+    Ok(())
 }

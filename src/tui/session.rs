@@ -24,8 +24,6 @@ pub trait Session {
     fn wiring(&self) -> Vec<Wiring>;
     /// The app that `run` started.
     fn app(&self) -> Option<&dyn App>;
-    /// Whether the instance has been told to end.
-    fn stopping(&self) -> bool;
 }
 
 pub trait App {

@@ -34,7 +34,6 @@ pub struct Screen {
     /// Never dropped: ratatui would show the cursor then, and panic if the terminal has hung up.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     has_mouse: bool,
-    terminated: Arc<AtomicBool>,
     suspending: Arc<AtomicBool>,
 }
 
@@ -44,7 +43,6 @@ impl Screen {
         let screen = Self {
             terminal: ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?),
             has_mouse: true,
-            terminated: platform::catch_termination()?,
             suspending: platform::catch_suspension()?,
         };
         let report_panic = panic::take_hook();
@@ -75,10 +73,6 @@ impl Screen {
         } else {
             execute!(stdout(), DisableMouseCapture)
         }
-    }
-
-    pub fn terminated(&self) -> bool {
-        self.terminated.load(Ordering::SeqCst)
     }
 
     pub fn told_to_suspend(&self) -> bool {

@@ -65,6 +65,8 @@ pub struct Ui {
 
     pub view: View,
     places: [Place; 5],
+    /// The panel below the findings.
+    pub problems: Place,
     /// Until the Limits view has scrolled to the newly selected gauge.
     pub gauge_moved: Cell<bool>,
     pub filter: Filter,
@@ -101,6 +103,7 @@ impl Ui {
             playback: None,
             view: View::Live,
             places: Default::default(),
+            problems: Place::default(),
             gauge_moved: Cell::new(false),
             filter: Filter::default(),
             dialog: None,

@@ -100,7 +100,7 @@ impl Shell {
         self.assign(to, &format!("{quote}${scope}{from}{quote}"))
     }
 
-    fn assign(self, name: &str, expression: &str) -> String {
+    pub fn assign(self, name: &str, expression: &str) -> String {
         match self {
             Self::Sh => format!("export {name}={expression}"),
             Self::Fish => format!("set -gx {name} {expression}"),

@@ -12,10 +12,11 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use rustix::process::{self as os, Pid, Resource, Rlimit, Signal, WaitOptions};
-use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::exfiltrator::WithOrigin;
-use signal_hook::iterator::{Signals, SignalsInfo};
+use rustix::process::{self as os, Pid, Signal, WaitOptions};
+use signal_hook::consts::{SIGALRM, SIGCHLD};
+use signal_hook::iterator::Signals;
+
+use super::signals::{exit_like, forwarded, has_terminal};
 
 /// The name that this program is started under to be a keeper.
 const NAME: &str = "app-keeper";
@@ -41,52 +42,6 @@ pub fn app_command(program: &OsStr, inherits_streams: bool) -> io::Result<Comman
     Ok(command)
 }
 
-fn has_terminal() -> bool {
-    fs::File::open("/dev/tty").is_ok()
-}
-
-/// Whether this process ignores `signal`, as under `nohup`. Only Linux tells.
-pub(super) fn ignores(signal: i32) -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
-    ignored >> (signal - 1) & 1 == 1
-}
-
-/// The signals to pass on to the app. One that we ignore is left out: the app inherits the ignoring.
-fn forwarded() -> Vec<i32> {
-    let signals = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].into_iter();
-    signals.filter(|signal| !ignores(*signal)).collect()
-}
-
-/// Catches the signals that are meant for the app.
-pub struct SignalRelay(SignalsInfo<WithOrigin>);
-
-impl SignalRelay {
-    pub fn listen() -> io::Result<Self> {
-        SignalsInfo::new(forwarded()).map(Self)
-    }
-
-    pub fn pass_on_while<T>(mut self, pass: impl Fn(i32) + Sync, work: impl FnOnce() -> T) -> T {
-        let listening = self.0.handle();
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                for origin in self.0.forever() {
-                    // The terminal gives its keys' signals to the app as well.
-                    let typed = [SIGINT, SIGQUIT].contains(&origin.signal)
-                        && origin.process.is_none_or(|sender| sender.pid == 0);
-                    if !(typed && has_terminal()) {
-                        pass(origin.signal);
-                    }
-                }
-            });
-            let result = work();
-            listening.close();
-            result
-        })
-    }
-}
-
 /// Has the keeper `process` end the app and all that it started.
 pub fn stop_app(process: u32) {
     signal_app(process, STOP);
@@ -99,16 +54,6 @@ pub fn signal_app(process: u32, signal: i32) {
         // It may have just ended.
         let _ = os::kill_process(pid, signal);
     }
-}
-
-/// Ends this process with the same code, or by the same signal.
-pub fn exit_like(status: ExitStatus) -> ! {
-    if let Some(signal) = status.signal() {
-        // A core dump of ours would replace the app's.
-        let _ = os::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-        let _ = signal_hook::low_level::emulate_default_handler(signal);
-    }
-    std::process::exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
 }
 
 /// Returns at once unless this process was started as a keeper.
@@ -144,26 +89,26 @@ fn keep(app: &mut Command, owner: Option<Pid>, on_terminal: bool) -> io::Result<
     let (sender, signals) = mpsc::channel();
     std::thread::spawn(move || caught.forever().try_for_each(|signal| sender.send(signal)));
     let app = app.spawn()?.id();
-    let mut family = Family { app, leads_group: !on_terminal, status: None };
-    while family.status.is_none() && os::getppid() == owner {
+    let mut tree = ProcessTree { app, leads_group: !on_terminal, status: None };
+    while tree.status.is_none() && os::getppid() == owner {
         match signals.recv_timeout(LOOK_EVERY) {
             Ok(STOP) => break,
-            Ok(SIGCHLD) | Err(_) => _ = family.reap(),
+            Ok(SIGCHLD) | Err(_) => _ = tree.reap(),
             Ok(signal) => signal_app(app, signal),
         }
     }
-    family.end(&signals);
-    Ok(family.status.unwrap_or(ExitStatus::from_raw(Signal::KILL.as_raw())))
+    tree.end(&signals);
+    Ok(tree.status.unwrap_or(ExitStatus::from_raw(Signal::KILL.as_raw())))
 }
 
 /// The app and all that it started.
-struct Family {
+struct ProcessTree {
     app: u32,
     leads_group: bool,
     status: Option<ExitStatus>,
 }
 
-impl Family {
+impl ProcessTree {
     fn group(&self) -> Option<Pid> {
         Pid::from_raw(self.app as i32).filter(|_| self.leads_group)
     }

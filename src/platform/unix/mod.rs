@@ -1,6 +1,7 @@
 //! Linux and macOS.
 
 mod keeper;
+mod signals;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, OpenOptions, Permissions};
@@ -8,15 +9,17 @@ use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use etcetera::BaseStrategy;
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, kill_current_process_group, setrlimit};
-use signal_hook::consts::{SIGHUP, SIGTSTP, SIGXFSZ, TERM_SIGNALS};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::SIGXFSZ;
 
 use super::Readers;
-pub use keeper::{SignalRelay, app_command, exit_like, serve_as_keeper, signal_app, stop_app};
+pub use keeper::{app_command, serve_as_keeper, signal_app, stop_app};
+pub use signals::{
+    SignalRelay, can_suspend, catch_suspension, catch_termination, exit_like, suspend,
+};
 
 /// The keys that end typed input.
 pub const END_OF_INPUT: &str = "Ctrl-D";
@@ -64,26 +67,6 @@ fn allow_many_connections() {
             break;
         }
     }
-}
-
-/// From now on, a signal that asks us to end only sets this flag. Call it before making anything
-/// to clean up.
-pub fn catch_termination() -> io::Result<Arc<AtomicBool>> {
-    // Under `nohup` we must outlive the terminal.
-    let hangup = Some(SIGHUP).filter(|hangup| !keeper::ignores(*hangup));
-    super::catch(TERM_SIGNALS.iter().copied().chain(hangup))
-}
-
-/// From now on, a signal that asks us to suspend only sets this flag.
-pub fn catch_suspension() -> io::Result<Arc<AtomicBool>> {
-    super::catch([SIGTSTP])
-}
-
-/// Returns once the process is resumed.
-pub fn suspend() -> io::Result<()> {
-    // As the terminal itself would: the shell waits for a wrapper script to stop too.
-    kill_current_process_group(Signal::TSTP)?;
-    signal_hook::low_level::emulate_default_handler(SIGTSTP)
 }
 
 /// What to start for a command that was `found` on the `PATH`. A program sees its name as typed.

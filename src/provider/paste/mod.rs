@@ -6,16 +6,14 @@ mod transcript;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
-
 use serde::de::IgnoredAny;
 
 use super::readings::is_limit_header;
 use super::wording::{captured, is_event_stream, patterns, stated_status};
 use crate::traffic::Headers;
+use crate::traffic::text::without_escapes;
 
 patterns! {
-    ANSI = r"\x1b(?:\[[0-9;:?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)";
     /// The address of an API, as opposed to a link to its documentation.
     API_URL = concat!(
         r"(https?://[\w.:-]+(?:/[\w.%-]+)*?/(?:v\d\w*|openai|model|backend-api)",
@@ -54,10 +52,7 @@ pub fn read_paste(text: &str) -> Result<Pasted, String> {
 
 /// The text as it looked on screen, without colour, chat fences or carriage returns.
 fn plain(text: &str) -> String {
-    let text = match ANSI.replace_all(text.as_bytes(), b"".as_slice()) {
-        Cow::Borrowed(_) => Cow::Borrowed(text),
-        Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
-    };
+    let text = without_escapes(text);
     let lines = text.trim_start_matches('\u{feff}').lines();
     let lines = lines.flat_map(|line| line.trim_end_matches('\r').split('\r'));
     let mut plain = String::with_capacity(text.len());

@@ -1,27 +1,20 @@
 //! The output and exit status of the app that `run` started.
 
-use std::sync::LazyLock;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use regex::Regex;
 
 use super::paint::{self, Text, hanging};
 use super::panel::{Panel, scrollbar};
-use crate::traffic::text::counted;
+use crate::traffic::text::{counted, without_escapes};
 use crate::tui::AppExit;
 use crate::tui::theme::Ink;
 use crate::tui::ui::{Ui, View};
-
-/// Colour codes would only be shown as noise. Any other sequence is made inert like all text.
-static COLOUR_CODES: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]").expect("a valid pattern"));
 
 /// A line of output as a terminal would have left it.
 pub fn shown(line: &str) -> String {
     // A progress bar redraws itself after a carriage return.
     let latest = line.trim_end().rsplit('\r').next().unwrap_or_default().replace('\t', "    ");
-    COLOUR_CODES.replace_all(&latest, "").into_owned()
+    without_escapes(&latest).into_owned()
 }
 
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
@@ -45,13 +38,17 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     };
     let (width, height) = (Panel::width_within(area), usize::from(area.height.saturating_sub(2)));
     // The place counts lines back from the end, so only what is in sight needs wrapping.
-    let back = place.top.get().min(output.len().saturating_sub(height));
+    let wrap = |line: &String| hanging("", &shown(line), Ink::PLAIN, width);
+    let mut room = height;
+    let fits =
+        |line: &&String| room.checked_sub(wrap(line).len()).map(|left| room = left).is_some();
+    let on_first_page = output.iter().take_while(fits).count().max(1);
+    let back = place.top.get().min(output.len().saturating_sub(on_first_page));
     place.top.set(back);
     place.height.set(height);
     let end = output.len() - back;
     let lines = &output[end.saturating_sub(height)..end];
-    let wrapped = lines.iter().flat_map(|line| hanging("", &shown(line), Ink::PLAIN, width));
-    let wrapped: Vec<Text> = wrapped.collect();
+    let wrapped: Vec<Text> = lines.iter().flat_map(wrap).collect();
 
     let below =
         if back > 0 { format!("{} below", counted(back as u64, "line")) } else { String::new() };
@@ -60,8 +57,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     if output.is_empty() {
         return paint::placeholder(buffer, inside, "No output yet.", theme);
     }
-    scrollbar(buffer, inside, end.saturating_sub(height), output.len(), theme);
-    let at_start = back > 0 && end <= height;
+    scrollbar(buffer, inside, end - on_first_page, output.len() - on_first_page + height, theme);
+    let at_start = back > 0 && end == on_first_page;
     let overflow = if at_start { 0 } else { wrapped.len().saturating_sub(height) };
     paint::lines(buffer, inside, wrapped.into_iter().skip(overflow));
 }

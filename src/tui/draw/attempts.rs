@@ -118,10 +118,14 @@ impl<'a> Table<'a> {
         let model = models.max().unwrap_or(0).clamp(5, if width < 100 { 16 } else { width / 4 });
         let clients = rows.iter().filter_map(|row| row.attempt.arrival.sdk.as_deref());
         let client = clients.map(UnicodeWidthStr::width).max().unwrap_or(0).clamp(6, 24);
+        let digits = |number: u64| number.max(1).ilog10() as usize + 1;
+        let id = rows.last().map_or(0, |row| digits(row.id())).max(6);
+        let numbers = rows.iter().filter_map(|row| row.link.as_ref());
+        let number = numbers.map(|link| digits(link.number.into()) + 1).fold(3, usize::max);
         let columns = [
             Column::left("time", 8),
-            Column::right("id", 6).spare(8),
-            Column::right("try", 3).padded(),
+            Column::right("id", id).spare(8),
+            Column::right("try", number).padded(),
             Column::left(
                 if rows.iter().all(|row| row.attempt.arrival.target.model_name().is_empty()) {
                     "path"

@@ -50,11 +50,11 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     let columns = [
         Column::left("time", 8),
         Column::left("model", longest_name.clamp(5, width / 6)).spare(1),
-        Column::right("tries", 5).padded(),
+        Column::right("attempts", 8).padded(),
         Column::left("state", 14),
         Column::right("took", 6).padded().spare(2),
         Column::left("cause or mistake", 21).spare(3),
-        Column::left("", (width * 2 / 5).max(20)).filling(),
+        Column::left("", (width / 3).max(20)).filling(),
     ];
     let grid = Grid::new(columns, width);
     let longest = calls.iter().map(|call| horizon(call, now) - call.attempts[0].start).max();

@@ -78,9 +78,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         let rows = proofs.iter().map(|row| join![" ", table.row(row)]);
         paint::lines(buffer, with_gutter(inside), [table.titles()].into_iter().chain(rows));
     }
-    if trouble_height > 0 {
-        Panel::new(theme, "Other hosts and problems").page(buffer, bottom, trouble, 0);
-    }
+    Panel::new(theme, "Other hosts and problems").scrolled(buffer, bottom, trouble, &ui.problems);
 }
 
 fn card(finding: &Finding, selected: bool, theme: &Theme, width: usize) -> Vec<Text> {

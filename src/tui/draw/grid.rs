@@ -1,6 +1,6 @@
 //! Columns that drop out, least needed first, as the screen narrows.
 
-use super::paint::{Text, blank, join, shorten};
+use super::paint::{self, Text, blank, join, shorten};
 use crate::tui::Theme;
 
 #[derive(Debug, Clone, Copy)]
@@ -94,7 +94,7 @@ impl<const N: usize> Grid<N> {
         for (column, cell) in self.columns.iter().zip(cells) {
             let Some(Column { width, right, padding, .. }) = *column else { continue };
             let cell = shorten(cell, width - padding);
-            let spare = (width - padding).saturating_sub(cell.width());
+            let spare = (width - padding).saturating_sub(paint::columns(&cell));
             let (before, after) = if right { (spare, padding) } else { (0, spare + padding) };
             row.push(blank(before + if row.is_empty() { 0 } else { self.gap }));
             row.extend(cell.spans);

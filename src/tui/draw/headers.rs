@@ -13,6 +13,7 @@ use crate::tui::Theme;
 use crate::tui::ui::Ui;
 
 const REMAINING: &str = "remaining";
+const LONGEST_VALUE: usize = 14;
 
 /// The rows it takes to show any scope's headers.
 pub fn height(ui: &Ui) -> u16 {
@@ -44,31 +45,30 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
 
     let width = Panel::width_within(area);
     let label_width = names.iter().map(|name| label(name).width()).max().unwrap_or(0).clamp(8, 14);
+    let values = |name: &&str| {
+        let sibling = |field| ours.get(&name.replace(REMAINING, field));
+        [ours.get(name), sibling("limit"), sibling("reset").map(time_of_day), upstream.get(name)]
+            .map(|raw| value(raw, theme))
+    };
+    let values: Vec<[Text; 4]> = names.iter().map(values).collect();
+    // Wide enough for most values, so that the columns stand still, and wider for any other.
+    let widest = |index: usize, usual| {
+        values.iter().map(|row| row[index].width().min(LONGEST_VALUE)).fold(usual, usize::max)
+    };
+    let (remaining, theirs) = (widest(0, 9), if upstream.is_empty() { 0 } else { widest(3, 8) });
+    let for_label = width.saturating_sub(remaining + 1 + theirs + theirs.min(1));
     let columns = [
-        Column::left(
-            "",
-            label_width.min(width.saturating_sub(if upstream.is_empty() { 10 } else { 19 })).max(1),
-        )
-        .filling(),
-        Column::right(REMAINING, 9),
-        Column::right("limit", if width < 40 { 7 } else { 9 }).spare(2),
-        Column::right("reset", if width < 32 { 8 } else { 9 }).spare(1),
-        Column::right("upstream", 8).only_if(!upstream.is_empty()),
+        Column::left("", label_width.min(for_label).max(1)).filling(),
+        Column::right(REMAINING, remaining),
+        Column::right("limit", widest(1, 7)).spare(2),
+        Column::right("reset", widest(2, 8)).spare(1),
+        Column::right("upstream", theirs),
     ];
     let grid = Grid::new(columns, width);
-    let mut rows: Vec<Text> = Vec::new();
-    for name in &names {
-        let sibling = |field| ours.get(&name.replace(REMAINING, field));
-        // Of a full date and time, the time is what matters.
-        let reset = sibling("reset").and_then(|reset| reset.rsplit('T').next());
-        rows.push(grid.row([
-            plain(label(name)).into(),
-            value(ours.get(name), theme),
-            value(sibling("limit"), theme),
-            value(reset, theme),
-            value(upstream.get(name), theme),
-        ]));
-    }
+    let row = |(name, values): (&&str, [Text; 4])| {
+        grid.row([plain(label(name)).into()].into_iter().chain(values))
+    };
+    let mut rows: Vec<Text> = names.iter().zip(values).map(row).collect();
     if names.is_empty() {
         rows.push(spread(plain("remaining-*").into(), theme.muted.paint("not sent").into(), width));
     } else if rows.len() + 2 < area.height.into() || !upstream.is_empty() {
@@ -93,6 +93,11 @@ fn label(name: &str) -> String {
     let telling = |word: &&str| !["x", "anthropic", "ratelimit", REMAINING].contains(word);
     let words: Vec<&str> = name.split('-').filter(telling).collect();
     if words.is_empty() { "requests".to_owned() } else { words.join("-") }
+}
+
+/// Of a full date and time, the part that matters. Any other value is left whole.
+fn time_of_day(reset: &str) -> &str {
+    reset.split(['T', ' ']).find(|part| part.contains(':')).unwrap_or(reset)
 }
 
 fn value(raw: Option<&str>, theme: &Theme) -> Text {

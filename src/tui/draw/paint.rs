@@ -1,12 +1,12 @@
 //! The few shapes that every panel is made of.
 
-use ratatui::buffer::Buffer;
+use ratatui::buffer::{Buffer, CellWidth};
 use ratatui::layout::Constraint::Length;
 use ratatui::layout::{Alignment, Rect};
 use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 use tui_input::Input;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use crate::ledger::audit::Severity;
 use crate::traffic::text::printable;
@@ -37,7 +37,7 @@ pub fn blank(width: usize) -> Span<'static> {
 /// `line`, cut or filled to `width` columns. `format!` would count characters instead.
 pub fn fitted(line: impl Into<Text>, width: usize) -> Text {
     let mut line = shorten(line.into(), width);
-    line.push_span(blank(width.saturating_sub(line.width())));
+    line.push_span(blank(width.saturating_sub(columns(&line))));
     line
 }
 
@@ -55,31 +55,59 @@ pub fn widest(choices: impl IntoIterator<Item = Text>, width: usize) -> Text {
 
 /// `line`, ending in `…` if it had to be cut to `width`.
 pub fn shorten(mut line: Text, width: usize) -> Text {
-    if line.width() <= width {
+    if columns(&line) <= width {
         return line;
     }
     let mut room = width.saturating_sub(1);
     for index in 0..line.spans.len() {
         let span = &mut line.spans[index];
-        let overflow = span.content.char_indices().find(|(_, character)| {
-            let left = room.checked_sub(character.width().unwrap_or(0));
-            room = left.unwrap_or(0);
-            left.is_none()
-        });
-        if let Some((end, _)) = overflow {
-            span.content = format!("{}{}", &span.content[..end], "…".repeat(width.min(1))).into();
-            line.spans.truncate(index + 1);
-            break;
+        let needed = span_columns(span);
+        if needed <= room {
+            room -= needed;
+            continue;
         }
+        let fits = |symbol: &&str| {
+            room.checked_sub(symbol.cell_width().into()).map(|left| room = left).is_some()
+        };
+        let kept: String = graphemes(span).take_while(fits).collect();
+        span.content = (kept + &"…".repeat(width.min(1))).into();
+        line.spans.truncate(index + 1);
+        break;
     }
     line
+}
+
+/// The columns that `line` takes once drawn. For some scripts `Line::width` gives another figure.
+pub fn columns(line: &Text) -> usize {
+    line.iter().map(span_columns).sum()
+}
+
+fn span_columns(span: &Span) -> usize {
+    if is_simple(span) {
+        return span.content.chars().count();
+    }
+    graphemes(span).map(|symbol| usize::from(symbol.cell_width())).sum()
+}
+
+fn graphemes<'a>(span: &'a Span) -> impl Iterator<Item = &'a str> {
+    span.styled_graphemes(Style::new()).map(|grapheme| grapheme.symbol)
+}
+
+/// Whether each character takes one column. Nearly all text is so, and splitting it into graphemes
+/// would take most of a frame.
+fn is_simple(span: &Span) -> bool {
+    span.content.is_ascii()
+        || span
+            .content
+            .chars()
+            .all(|c| matches!(c, ' '..='~' | '·' | '—' | '…' | '─'..='●' | '✓' | '✗' | '⠁'..='⣿'))
 }
 
 /// `left` and `right` at the two ends of `width`. The left gives way.
 pub fn spread(left: Text, right: Text, width: usize) -> Text {
     let gap = usize::from(right.width() > 0);
     let left = shorten(left, width.saturating_sub(right.width() + gap));
-    let between = blank(width.saturating_sub(left.width() + right.width()));
+    let between = blank(width.saturating_sub(columns(&left) + columns(&right)));
     join![left, between, right]
 }
 
@@ -119,7 +147,7 @@ pub fn lines(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<Item = Te
             buffer.set_style(row, line.style);
         }
         let centred = line.alignment == Some(Alignment::Center);
-        let mut x = row.x + if centred { (row.width - line.width() as u16) / 2 } else { 0 };
+        let mut x = row.x + if centred { (row.width - columns(&line) as u16) / 2 } else { 0 };
         for span in &line.spans {
             x = put(buffer, Rect { x, width: row.right().saturating_sub(x), ..row }, span);
         }
@@ -128,9 +156,7 @@ pub fn lines(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<Item = Te
 
 /// Returns the column after the span.
 fn put(buffer: &mut Buffer, room: Rect, span: &Span) -> u16 {
-    // Nearly all text is one column to a character, and splitting it into graphemes took most of a frame.
-    let simple = |c: char| matches!(c, ' '..='~' | '·' | '—' | '─'..='□' | '⠁'..='⣿');
-    if !span.content.chars().all(simple) {
+    if !is_simple(span) {
         return buffer.set_stringn(room.x, room.y, &span.content, room.width.into(), span.style).0;
     }
     let mut end = room.x;

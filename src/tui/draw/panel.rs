@@ -2,7 +2,8 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::widgets::{Block, BorderType, Padding, Widget};
+use ratatui::style::Style;
+use ratatui::widgets::{Block, BorderType, Clear, Padding, Scrollbar, ScrollbarState, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use super::paint::{Text, join, lines, shorten};
@@ -44,7 +45,7 @@ impl<'a> Panel<'a> {
                 cell.set_char(' ');
             }
         }
-        ratatui::widgets::Clear.render(area, buffer);
+        Clear.render(area, buffer);
         buffer.set_style(area, self.theme.text.0);
         Self { frame: self.theme.accent, ..self }
     }
@@ -64,32 +65,28 @@ impl<'a> Panel<'a> {
         if area.height < 2 {
             return Rect { height: 0, ..area };
         }
-        let block = (Block::bordered().border_type(BorderType::Rounded))
-            .border_style(self.frame.0)
-            .padding(Padding::horizontal(1));
-        let inside = block.inner(area);
-        block.render(area, buffer);
         let room = Self::width_within(area).saturating_sub(2);
         let beside = room.saturating_sub(self.aside.width() + 3);
         let aside = Some(self.aside).filter(|_| beside >= self.title.width().min(24));
         let title = shorten(self.title, if aside.is_some() { beside } else { room });
-        let mut inscribe = |line: Text, x: u16, y: u16| {
-            let place = Rect::new(x, y, line.width() as u16 + 2, 1).intersection(area);
-            if line.width() > 0 {
-                ratatui::widgets::Clear.render(place, buffer);
-                lines(buffer, place, [join![" ", line, " "].style(self.theme.text.0)]);
-            }
+        let edge = || self.frame.paint("─");
+        let words = |line: Text| match line.width() {
+            0 => line,
+            _ => join![edge(), " ", line, " ", edge()],
         };
-        inscribe(title, inside.x, area.y);
-        if let Some(aside) = aside {
-            let x = inside.right().saturating_sub(aside.width() as u16 + 2);
-            inscribe(aside, x, area.y);
-        }
-        inscribe(shorten(self.foot, room), inside.x, area.bottom().saturating_sub(1));
+        let block = (Block::bordered().border_type(BorderType::Rounded))
+            .border_style(self.frame.0)
+            .padding(Padding::horizontal(1))
+            .title_style(Style::reset().patch(self.theme.text.0))
+            .title_top(words(title))
+            .title_top(words(aside.unwrap_or_default()).right_aligned())
+            .title_bottom(words(shorten(self.foot, room)));
+        let inside = block.inner(area);
+        block.render(area, buffer);
         inside
     }
 
-    /// Draws the part of `page` that `place` has scrolled to. Returns how far it can scroll.
+    /// Draws `page` from its line `top` on. Returns how far it can scroll.
     pub fn page(self, buffer: &mut Buffer, area: Rect, page: Vec<Text>, top: usize) -> usize {
         let theme = self.theme;
         let inside = self.draw(buffer, area);
@@ -114,10 +111,17 @@ pub fn scrollbar(buffer: &mut Buffer, inside: Rect, top: usize, total: usize, th
     if total <= height || height == 0 {
         return;
     }
-    let thumb = (height * height / total).max(1);
-    let start = (top * (height - thumb)).div_ceil(total - height).min(height - thumb);
-    let edge = Rect::new(inside.right() + 1, inside.y + start as u16, 1, thumb as u16);
-    lines(buffer, edge, std::iter::repeat(theme.muted.paint("┃").into()));
+    let bar = (Scrollbar::default().begin_symbol(None).end_symbol(None).track_symbol(None))
+        .thumb_symbol("┃")
+        .thumb_style(theme.muted.0);
+    let with_frame = Rect { width: inside.width + Panel::SIDES / 2, ..inside };
+    let mut state = ScrollbarState::new(total - height + 1).position(top);
+    ratatui::widgets::StatefulWidget::render(
+        bar,
+        with_frame.intersection(buffer.area),
+        buffer,
+        &mut state,
+    );
 }
 
 /// A panel's inside together with its left padding, where the selection mark goes.

@@ -41,7 +41,7 @@ pub fn faults(buffer: &mut Buffer, area: Rect, ui: &Ui, palette: &Palette) {
             Ok(kind) if kind.needs_stream() => (theme.used, "stream"),
             _ => (Ink::PLAIN, ""),
         };
-        fitted(ink.paint(word), 7)
+        fitted(ink.paint(word), 8)
     };
     let list =
         List { picker: &palette.picker, is_on: &is_on, tag: &tag, none: "No fault matches." };

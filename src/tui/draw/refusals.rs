@@ -13,10 +13,11 @@ use crate::traffic::text::compact;
 use crate::tui::theme::Ink;
 use crate::tui::ui::Ui;
 
-/// The same on one line, for a screen with no room for the panel.
+const ADVICE_WIDTH: usize = 7;
+const FIGURE_WIDTH: usize = 5;
+
+/// The counts on one line, for a screen with no room for the panel.
 pub fn summary(ui: &Ui) -> Text {
-    let mut counts = ui.snapshot.totals.refusals.clone();
-    counts.sort_by_key(|count| Reverse(count.count));
     let words = |count: &RefusalCount| {
         let advice =
             ui.theme.of_advice(count.advice).bold().paint(count.advice.name().to_uppercase());
@@ -26,14 +27,13 @@ pub fn summary(ui: &Ui) -> Text {
             plain(compact(count.count))
         ]
     };
-    separated(counts.iter().map(words), &blank(2))
+    separated(commonest_first(ui).iter().map(words), &blank(2))
 }
 
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     let (theme, totals) = (&ui.theme, &ui.snapshot.totals);
     let (width, room) = (Panel::width_within(area), usize::from(area.height.saturating_sub(2)));
-    let mut counts = totals.refusals.clone();
-    counts.sort_by_key(|count| Reverse(count.count));
+    let mut counts = commonest_first(ui);
     let most = counts.first().map_or(1, |most| most.count);
     // Each advice keeps a row for its commonest cause; the other causes share what is left.
     let mut spare_rows = room.saturating_sub(Advice::ALL.len());
@@ -47,10 +47,12 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         kept
     });
 
-    let bar_width = width.saturating_sub(32);
+    let longest = counts.iter().map(|count| count.cause.name().len()).fold(16, usize::max);
+    let bar_width = width.saturating_sub(ADVICE_WIDTH + longest + 1 + FIGURE_WIDTH + 1);
     let mut rows: Vec<Text> = Vec::new();
     for &advice in Advice::ALL {
-        let (ink, word) = (theme.of_advice(advice), format!("{:7}", advice.name().to_uppercase()));
+        let (ink, word) =
+            (theme.of_advice(advice), format!("{:ADVICE_WIDTH$}", advice.name().to_uppercase()));
         let causes: Vec<&RefusalCount> = counts.iter().filter(|c| c.advice == advice).collect();
         if causes.is_empty() {
             let meaning = match advice {
@@ -65,7 +67,11 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
             let word = if index == 0 { ink.bold().paint(&word) } else { blank(word.len()) };
             let bar =
                 "━".repeat((count.count as f64 / most as f64 * bar_width as f64).ceil() as usize);
-            let figure = format!("{:>1$}", compact(count.count), if bar_width > 0 { 5 } else { 0 });
+            let figure = format!(
+                "{:>1$}",
+                compact(count.count),
+                if bar_width > 0 { FIGURE_WIDTH + 1 } else { 0 }
+            );
             let right = join![ink.paint(bar), Ink::PLAIN.bold().paint(figure)];
             rows.push(spread(join![word, plain(count.cause)], right, width));
         }
@@ -79,4 +85,10 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     let panel = Panel::new(theme, "Refusals")
         .aside(theme.muted.paint(share + if width > 30 { " of attempts" } else { "" }));
     panel.foot(theme.muted.paint(more)).page(buffer, area, rows, 0);
+}
+
+fn commonest_first(ui: &Ui) -> Vec<RefusalCount> {
+    let mut counts = ui.snapshot.totals.refusals.clone();
+    counts.sort_by_key(|count| Reverse(count.count));
+    counts
 }

@@ -64,8 +64,10 @@ impl From<KeyEvent> for Key {
     fn from(event: KeyEvent) -> Self {
         let held = |modifier| event.modifiers.contains(modifier);
         let (control, alt) = (held(KeyModifiers::CONTROL), held(KeyModifiers::ALT));
-        // Both together are AltGr, which types `$` and `[` on many keyboards.
-        Self { code: event.code, control: control && !alt, alt: alt && !control }
+        // Windows reports AltGr, which types `$` and `[` on many keyboards, as both together. With a
+        // letter they are a chord, or Esc just before one.
+        let sign = matches!(event.code, KeyCode::Char(c) if c != ' ' && !c.is_ascii_alphanumeric());
+        Self { code: event.code, control: control && !(alt && sign), alt: alt && !control }
     }
 }
 
@@ -104,7 +106,9 @@ impl FromStr for Key {
                 letter @ ('a'..='z' | ' ') => KeyCode::Char(letter),
                 _ => return unsent(),
             },
-            KeyCode::Enter | KeyCode::Tab | KeyCode::Esc if control => return unsent(),
+            KeyCode::Enter | KeyCode::Tab | KeyCode::Esc | KeyCode::Backspace if control => {
+                return unsent();
+            }
             KeyCode::Tab if shift => KeyCode::BackTab,
             KeyCode::Char(letter) if shift && letter.is_ascii_alphabetic() => {
                 KeyCode::Char(letter.to_ascii_uppercase())
@@ -116,6 +120,10 @@ impl FromStr for Key {
             }
             code => code,
         };
+        // Alt is sent as Esc, and after Esc these begin a longer sequence.
+        if alt && matches!(code, KeyCode::Char('[' | 'O') | KeyCode::Esc) {
+            return unsent();
+        }
         Ok(Self { code, control, alt })
     }
 }
@@ -164,8 +172,17 @@ mod tests {
     }
 
     #[test]
+    fn control_with_alt_types_only_what_alt_gr_would() {
+        let both = KeyModifiers::CONTROL | KeyModifiers::ALT;
+        let key = |typed| Key::from(KeyEvent::new(KeyCode::Char(typed), both)).to_string();
+        assert_eq!(['$', '[', 's', 'c'].map(key), ["$", "[", "ctrl-s", "ctrl-c"]);
+    }
+
+    #[test]
     fn what_no_terminal_sends_is_refused() {
         for typed in ["", "gg", "f13", "ctrl-", "ctrl-1", "ctrl-m", "ctrl-alt-x", "shift-4", "\x1b"]
+            .into_iter()
+            .chain(["alt-[", "alt-O", "alt-esc", "ctrl-backspace"])
         {
             assert!(typed.parse::<Key>().is_err(), "{typed}");
         }

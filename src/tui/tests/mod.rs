@@ -123,10 +123,6 @@ impl Session for Scripted {
     fn app(&self) -> Option<&dyn App> {
         self.app.as_ref().map(|app| app as &dyn App)
     }
-
-    fn stopping(&self) -> bool {
-        false
-    }
 }
 
 struct ScriptedApp {

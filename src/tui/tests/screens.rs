@@ -193,3 +193,72 @@ fn monochrome_has_no_colour_and_still_shows_the_selection() {
     let mark = cells.iter().rfind(|cell| cell.symbol() == "▸").unwrap();
     assert!(mark.modifier.contains(Modifier::REVERSED));
 }
+
+#[test]
+fn emoji_of_several_characters_leave_the_columns_in_line() {
+    let events = ["m".to_owned(), "⚠️".repeat(30), "👩‍💻".repeat(30), "ｶﾞ".repeat(30)];
+    let events = events.iter().zip(1..).flat_map(|(model, id)| {
+        let target = Target { model: Some(model.as_str().into()), ..Target::default() };
+        [begin(Arrival { target, ..arrival(id, id) }), end(success(id, id))]
+    });
+    let screen = drawn(&Scripted::after(&events.collect::<Vec<_>>()).press(""), 80, 24);
+    let rows = screen.buffer().content.chunks(80).skip(2);
+    let columns = rows.filter_map(|row| row.iter().position(|cell| cell.symbol() == "✓"));
+    let columns: Vec<usize> = columns.collect();
+    assert_eq!(columns, [columns[0]; 4], "{screen}");
+}
+
+#[test]
+fn the_apps_output_scrolls_to_its_start_though_long_lines_fill_the_screen() {
+    let output = format!("Traceback\n{}", format!("{}\n", "frame ".repeat(200)).repeat(5));
+    let app = Some(ScriptedApp::new("python", &output, None));
+    let session = Scripted { app, ..Scripted::after(&[]) };
+    assert_eq!(
+        ["5", "5g"].map(|keys| text(&session.press(keys)).contains("Traceback")),
+        [false, true]
+    );
+}
+
+#[test]
+fn a_link_in_the_apps_output_shows_as_its_text() {
+    let output = "see \x1b]8;;file:///app.py\x1b\\app.py\x1b]8;;\x1b\\ \x1b[38:5:1mnow";
+    let app = Some(ScriptedApp::new("python", output, None));
+    assert!(text(&Scripted { app, ..Scripted::after(&[]) }.press("5")).contains("see app.py now"));
+}
+
+#[test]
+fn long_figures_are_shown_whole() {
+    let headers = [
+        ("x-ratelimit-remaining-tokens", "14999999000"),
+        ("x-ratelimit-reset-tokens", "23h59m59.9s"),
+        ("x-ratelimit-remaining-requests", "9"),
+        ("x-ratelimit-reset-requests", "Sat, 02 Jan 2027 14:03:00 GMT"),
+    ];
+    let outcome = Outcome { headers: headers.into_iter().collect(), ..success(1_234_567, 5) };
+    let ui = Scripted::after(&[begin(arrival(1_234_567, 0)), end(outcome)]).press("");
+    let screen = drawn(&ui, 150, 36).to_string();
+    for figure in ["14999999000", "23h59m59.9s", "14:03:00", "1234567"] {
+        assert!(screen.contains(figure), "{figure}\n{screen}");
+    }
+}
+
+#[test]
+fn every_problem_can_be_scrolled_to() {
+    let mut events = story::events();
+    events.extend((0..30).map(|number| Event::Problem {
+        at: Micros::secs(13),
+        message: format!("problem {number}."),
+    }));
+    let session = Scripted::after(&events);
+    assert_eq!(
+        ["3", "3GG"].map(|keys| text(&session.press(keys)).contains("problem 0.")),
+        [false, true]
+    );
+}
+
+#[test]
+fn the_filter_knows_a_calls_state_by_the_words_on_the_screen() {
+    let session = Scripted::after(&story::busy());
+    let found = |query| session.press(&format!("2/{query}\n")).calls().len();
+    assert_eq!(["in-flight", "succeeded", "micros"].map(found), [1, 9, 0]);
+}

@@ -31,10 +31,22 @@ pub struct Pty {
 
 impl Pty {
     pub fn start(home: Arc<TempDir>, args: &[&str]) -> Self {
+        Self::running(BINARY, home, args)
+    }
+
+    /// The simulator as a job of a shell. Once it is suspended, Enter brings it back.
+    pub fn under_a_shell() -> Self {
+        let script = "\"$0\" --simulate; echo suspended; read line; fg";
+        let pty = Self::running("sh", TempDir::new().unwrap().into(), &["-mc", script, BINARY]);
+        pty.wait_for("q quit");
+        pty
+    }
+
+    fn running(program: &str, home: Arc<TempDir>, args: &[&str]) -> Self {
         let size = PtySize { rows: ROWS, cols: COLUMNS, ..PtySize::default() };
         let pair = native_pty_system().openpty(size).unwrap();
         let first_modes = format!("{:?}", pair.master.get_termios().unwrap());
-        let mut builder = CommandBuilder::new(BINARY);
+        let mut builder = CommandBuilder::new(program);
         for (name, value) in command(home.path()).get_envs() {
             match value {
                 Some(value) => builder.env(name, value),
@@ -43,6 +55,7 @@ impl Pty {
         }
         builder.env("THROTTLELAB_LISTEN", "127.0.0.1:0");
         builder.env("TERM", "xterm-256color");
+        builder.env("SHELL", "/bin/sh");
         builder.env("LC_ALL", "C.UTF-8");
         builder.env_remove("NO_COLOR");
         builder.cwd(home.path());
@@ -130,12 +143,11 @@ impl Pty {
         self.master.resize(PtySize { rows, cols: columns, ..PtySize::default() }).unwrap();
     }
 
-    /// It may not have stopped itself yet, and a signal to continue is not kept for later.
-    pub fn resume(&self) {
-        wait_for("the screen", || {
-            self.signal(Signal::CONT);
-            self.screen().contains("q quit").then_some(())
-        });
+    /// Waits for [`Pty::under_a_shell`] to be suspended with the terminal restored, and resumes it.
+    pub fn resume(&mut self) {
+        self.wait_for("suspended");
+        assert!(self.is_restored());
+        self.press("\r", "q quit");
     }
 
     /// The address in the top line.
@@ -154,6 +166,12 @@ impl Pty {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
+    }
+
+    /// Signals the job that has the terminal.
+    pub fn signal_job(&self, signal: Signal) {
+        let job = Pid::from_raw(self.master.process_group_leader().unwrap()).unwrap();
+        kill_process(job, signal).unwrap();
     }
 
     /// Whether the terminal is as the shell left it.

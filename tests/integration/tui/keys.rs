@@ -6,7 +6,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::harness::pty::Pty;
-use crate::harness::{chat, run_in, wait_for};
+use crate::harness::{chat, run_in};
 
 /// What a terminal sends for a key that `keys.toml` writes so.
 fn bytes(key: &str) -> String {
@@ -286,8 +286,9 @@ fn terminal_key(name: &str, key: &str) -> Option<()> {
     let mut pty = idle();
     match name {
         "suspend" => {
+            pty.press(key, "no shell here");
+            let mut pty = Pty::under_a_shell();
             pty.press(key, "");
-            wait_for("the terminal", || pty.is_restored().then_some(()));
             pty.resume();
             pty.press("s", "slow-down next 1");
             assert!(pty.reports_mouse());

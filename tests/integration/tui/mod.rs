@@ -94,9 +94,8 @@ fn the_terminal_is_restored_on_every_way_out() {
 
 #[test]
 fn a_signal_to_suspend_gives_the_terminal_back_until_it_is_resumed() {
-    let mut pty = Pty::simulated(&[]);
-    pty.signal(Signal::TSTP);
-    wait_for("the terminal", || pty.is_restored().then_some(()));
+    let mut pty = Pty::under_a_shell();
+    pty.signal_job(Signal::TSTP);
     pty.resume();
     pty.press("s", "slow-down next 1");
 }
