@@ -11,7 +11,9 @@ use super::output::print;
 use super::remote::Remote;
 use crate::config::ConfigError;
 use crate::traffic::text::printable;
-use crate::traffic::{Cause, Count, Dimension, Dollars, Fault, Hint, Patterns, Share, Span};
+use crate::traffic::{
+    Canned, Cause, Count, Dimension, Dollars, Fault, Hint, Patterns, Selector, Share, Span,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -158,17 +160,24 @@ impl From<FaultArgs> for Fault {
             every: args.every,
             duration: args.duration,
             skip: args.skip,
-            host: Patterns::new(args.host),
-            path: Patterns::new(args.path),
-            model: Patterns::new(args.model),
+            selector: Selector {
+                host: Patterns::new(args.host),
+                path: Patterns::new(args.path),
+                model: Patterns::new(args.model),
+                ..Selector::default()
+            },
             retry_after: args.retry_after,
             in_stream: args.in_stream,
             after: args.after,
             error: args.error,
             delay: args.delay,
             to: args.to,
-            status: args.status,
-            body: args.body,
+            replies: Canned {
+                status: args.status,
+                body: args.body.unwrap_or_default(),
+                ..Canned::default()
+            }
+            .into(),
             ..args.fault
         }
     }

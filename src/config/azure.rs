@@ -6,7 +6,9 @@ use super::document::{Document, Node};
 use super::{ConfigError, Imported};
 use crate::provider::state_azure_defaults;
 use crate::traffic::text::{counted, grouped};
-use crate::traffic::{Count, Limit, LimitKind, Micros, Patterns, Pool, PoolScope, Provider, Span};
+use crate::traffic::{
+    Count, Limit, LimitKind, Micros, Patterns, Pool, PoolScope, Provider, Selector, Span,
+};
 
 const LIST_DEPLOYMENTS: &str = "save `az cognitiveservices account deployment list -g GROUP -n RESOURCE -o json` and import that";
 const CAPACITIES: &str = "this is Model Capacities output: the room that Azure has for new or \
@@ -116,12 +118,9 @@ impl Subscription {
         let size = sizes.iter().find(|size| !size.is_absent()).unwrap_or(&sizes[0]);
         let capacity = size.whole(0, 100_000_000)?.unwrap_or(0);
 
-        let mut limit = Limit {
-            id: name.into(),
-            provider: Some(Provider::Azure),
-            deployment: Patterns::new([name]),
-            ..Limit::default()
-        };
+        let (provider, deployment) = (Some(Provider::Azure), Patterns::new([name]));
+        let selector = Selector { provider, deployment, ..Selector::default() };
+        let mut limit = Limit { id: name.into(), selector, ..Limit::default() };
         let kind = sku.to_lowercase();
         let state = properties.get("provisioningState").word()?.unwrap_or_default().to_lowercase();
         let mut remark = |text: &str| self.notes.push(item.remark(format!("`{name}` {text}")));
@@ -197,7 +196,7 @@ impl Subscription {
                     namesakes.iter_mut().filter(|d| !d.account.is_empty())
                 {
                     limit.id = format!("{account}/{}", limit.id);
-                    limit.host = Patterns::new([format!("{account}.*")]);
+                    limit.selector.host = Patterns::new([format!("{account}.*")]);
                 }
             }
         }

@@ -100,7 +100,7 @@ fn normalise_keys(table: &mut DeTable) -> Result<(), Range<usize>> {
     for (key, mut value) in std::mem::take(table) {
         let name = canonical(key.get_ref());
         // HTTP header names are the user's data, in which `_` and `-` differ.
-        if !matches!(&*name, "header" | "headers" | "header-has") {
+        if !matches!(&*name, "header" | "headers" | "pass-headers") {
             descend(value.get_mut())?;
         }
         if let Some(earlier) = table.get_mut(&*name) {

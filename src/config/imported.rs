@@ -34,7 +34,7 @@ impl Imported {
     }
 }
 
-/// Writes `when.url = …` as a person would, in place of a heading for each small table.
+/// Writes `headers.name = …` as a person would, in place of a heading for each small table.
 fn compact(toml: &str) -> String {
     struct Dotted;
     impl VisitMut for Dotted {

@@ -71,7 +71,7 @@ pub fn parse_preset(text: &str, name: &str, file: &str) -> Result<(String, Setti
     let [mut hold_ids, mut limit_ids, mut fault_ids, mut mock_ids]: [Ids; 4] = Default::default();
     for hold in preset.hold {
         let (span, mut hold) = (hold.span(), hold.into_inner());
-        let checked = hold.when.check().and_then(|()| hold_ids.claim(&mut hold.id, name));
+        let checked = hold.selector.check().and_then(|()| hold_ids.claim(&mut hold.id, name));
         checked.map_err(|message| place(span, message))?;
         settings.holds.push(hold);
     }
@@ -238,6 +238,19 @@ fault = { name = "slow-down", for = "20s", retry-after = "5s" }
             ("rpm = 5", "rpm = 5\nRPM = 6", "given twice"),
             ("\"openai\"", "“openai”", "p.toml:4: this line has curly quotes"),
             ("rpm = 5", "rpm =\u{a0}5", "p.toml:7: this line has a no-break space"),
+            (
+                "rpm = 5",
+                "rpm = 5\nmodle = 'o3'",
+                "p.toml:8: unknown key `modle`; did you mean `model`?",
+            ),
+            ("\"openai\"", "'opnai'", "p.toml:4: unknown provider `opnai`"),
+            ("rpm = 5", "rpm = 5\npath = '/v1/*'", "p.toml:6: a provider's limit goes by"),
+            ("rpm = 5", "rpm = 5\nstatus = 503", "p.toml:6: a provider's limit refuses"),
+            (
+                "for =",
+                "headers = { a = 1, A = 2 }, for =",
+                "p.toml:10: the header `a` is given twice",
+            ),
             ("[[at]]", "[at]", "p.toml:8: this is a list of tables"),
             (
                 "version = 1",

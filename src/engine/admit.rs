@@ -141,10 +141,7 @@ impl Engine {
                 Decision::Hang
             }
             FaultKind::BadGateway => Decision::BadGateway,
-            FaultKind::Custom => Decision::Canned(Box::new(match hit.reply {
-                Some(reply) => Answer::new(reply, Origin::Fault),
-                None => Answer::of_fault(&hit.fault),
-            })),
+            FaultKind::Custom => Decision::Canned(Box::new(Answer::of_fault(hit))),
             FaultKind::Reset | FaultKind::Hang => Decision::Reset,
             FaultKind::Latency
             | FaultKind::LimitReduction

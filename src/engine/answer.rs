@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::fault::Hit;
 use crate::provider::whole_second_after;
 use crate::traffic::{
-    Advice, Canned, Cause, Dimension, Fault, HeaderTable, Headers, Level, Limit, Micros, OneOrMany,
-    Origin, Refusal,
+    Advice, Canned, Cause, Dimension, HeaderTable, Headers, Hint, Level, Limit, Micros, Origin,
+    Refusal,
 };
 
 pub(super) const RETRY_AFTER: &str = "retry-after";
@@ -51,7 +52,7 @@ pub(super) struct WindowFacts {
 impl WindowFacts {
     pub fn fill(&self, table: &HeaderTable, headers: &mut Headers) {
         let ends = whole_second_after(self.utc, self.left).as_second().unsigned_abs();
-        for (name, value) in pairs(table) {
+        for (name, value) in table.pairs() {
             match value {
                 "{limit}" => headers.push_number(name, self.level.limit),
                 "{remaining}" => headers.push_number(name, self.level.remaining()),
@@ -63,14 +64,21 @@ impl WindowFacts {
     }
 }
 
-fn pairs(table: &HeaderTable) -> impl Iterator<Item = (&str, &str)> {
-    table.iter().flat_map(|(name, values)| values.iter().map(move |value| (&**name, &**value)))
-}
-
 impl Answer {
     pub(super) fn new(reply: Arc<Canned>, origin: Origin) -> Self {
-        let wait = reply.retry_after.map(|wait| wait.0);
-        let mut headers: Headers = pairs(&reply.headers).collect();
+        let (headers, wait) = (reply.headers.pairs().collect(), reply.retry_after.map(|w| w.0));
+        Self::with(reply, origin, headers, wait)
+    }
+
+    fn with(
+        reply: Arc<Canned>,
+        origin: Origin,
+        mut headers: Headers,
+        wait: Option<Micros>,
+    ) -> Self {
+        if reply.implies_json() {
+            headers.push("content-type", "application/json");
+        }
         if let Some(wait) = wait {
             headers.push_number(RETRY_AFTER, wait.ceil_secs());
         }
@@ -89,30 +97,27 @@ impl Answer {
         }
     }
 
-    /// A `custom` fault that states its one response by `status`, `headers` and `body`.
-    pub(super) fn of_fault(fault: &Fault) -> Self {
-        let stated = [("content-type", "application/json")].into_iter().chain(fault.headers.iter());
-        let reply = Canned {
-            status: fault.status,
-            headers: stated.map(|(name, value)| (name.into(), OneOrMany::one(value))).collect(),
-            body: fault.body.clone().unwrap_or_default(),
-            ..Canned::default()
+    /// A `custom` fault's own `retry-after` is for the replies that state none.
+    pub(super) fn of_fault(hit: Hit) -> Self {
+        let reply = hit.reply.unwrap_or_default();
+        let usual = match hit.fault.retry_after {
+            Some(Hint::Exact(wait)) if !reply.headers.0.contains_key(RETRY_AFTER) => Some(wait),
+            _ => None,
         };
-        Self::new(reply.into(), Origin::Fault)
+        let (headers, wait) = (reply.headers.pairs().collect(), reply.retry_after.or(usual));
+        Self::with(reply, Origin::Fault, headers, wait.map(|wait| wait.0))
     }
 
+    /// With no `headers` of its own, it tells its wait in `retry-after`.
     pub(super) fn of_window(limit: &Limit, cause: Cause, facts: &WindowFacts) -> Self {
-        let reply = limit.reply.clone().unwrap_or_else(|| {
-            let headers = [(RETRY_AFTER.into(), OneOrMany::one(Canned::WAIT))].into();
-            Canned { headers, ..Canned::default() }.into()
-        });
-        let mut headers = Headers::default();
-        facts.fill(&reply.headers, &mut headers);
-        let telling = pairs(&reply.headers).find(|(_, value)| *value == Canned::WAIT);
-        let wait_header = telling.map(|(name, _)| name.to_owned());
+        let (stated, mut headers) = (&limit.reply.headers, Headers::default());
+        facts.fill(stated, &mut headers);
+        let usual = stated.0.is_empty().then_some(facts.left);
+        let answer = Self::with(limit.reply.clone(), Origin::Limit, headers, usual);
+        let telling = stated.pairs().find(|(_, value)| *value == Canned::WAIT);
+        let wait_header = telling.map(|(name, _)| name.to_owned()).or(answer.wait_header);
         let (cause, wait) = (Some(cause), Some(facts.left));
-        let dimension = Some(facts.level.dimension);
-        Self { headers, cause, dimension, wait, wait_header, ..Self::new(reply, Origin::Limit) }
+        Self { cause, dimension: Some(facts.level.dimension), wait, wait_header, ..answer }
     }
 
     /// Adds what we know to the reading of this answer's own words.

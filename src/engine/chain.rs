@@ -61,7 +61,9 @@ impl Engine {
                     let hit = self.faults.strike_one(index, Stage::Delay, request, probe, random);
                     **delay += hit.map_or(Micros::ZERO, |hit| hit.delay);
                 }
-                Link::Window(index) if probe.fits(&self.settings.limits[index].when, request) => {
+                Link::Window(index)
+                    if probe.matches(&self.settings.limits[index].selector, request) =>
+                {
                     let counts = |meter: &usize| {
                         self.meters[*meter].spec.dimension == Dimension::Requests
                             || probe.prompts_a_model(request)
@@ -97,7 +99,9 @@ impl Engine {
         for link in self.chain.clone().iter() {
             let Passage { request, probe, random, ticket, delay } = passage;
             let refusal = match *link {
-                Link::Hold(index) if probe.fits(&self.settings.holds[index].when, request) => {
+                Link::Hold(index)
+                    if probe.matches(&self.settings.holds[index].selector, request) =>
+                {
                     self.held.refusal(request, **delay)
                 }
                 Link::Hold(_) => None,
@@ -156,24 +160,27 @@ impl Engine {
             ticket.charge(&mut self.meters, meter, request);
         }
         let level = self.meters[*meters.first()?].level(now);
-        if limit.headers_from.is_none_or(|share| level.spent >= share.of(level.limit)) {
-            WindowFacts { level, left, utc: request.utc }.fill(&limit.headers, headers);
+        if limit.pass_headers_from.is_none_or(|share| level.spent >= share.of(level.limit)) {
+            WindowFacts { level, left, utc: request.utc }.fill(&limit.pass_headers, headers);
         }
         None
     }
 
     fn mock(&mut self, index: usize, passage: &mut Passage) -> Option<Answer> {
         let Passage { request, probe, random, .. } = passage;
-        let mock = Some(&self.settings.mocks[index]).filter(|m| probe.fits(&m.when, request))?;
-        let key = |case: &Case| (index, case.when.url.iter().map(ToString::to_string).collect());
+        let mock =
+            Some(&self.settings.mocks[index]).filter(|m| probe.matches(&m.selector, request))?;
+        let key =
+            |case: &Case| (index, case.selector.url.iter().map(ToString::to_string).collect());
         let is_due = |case: &Case| {
             case.nth.is_none_or(|nth| nth.0 == 1 + self.served.get(&key(case)).unwrap_or(&0))
         };
-        let case = mock.case.iter().find(|case| probe.fits(&case.when, request) && is_due(case));
+        let case =
+            mock.case.iter().find(|case| probe.matches(&case.selector, request) && is_due(case));
         if let Some(case) = case {
             *self.served.entry(key(case)).or_default() += 1;
         }
-        let reply = pick(case.map_or(&mock.reply, |case| &case.reply), random)?;
+        let reply = pick(case.map_or(&mock.replies, |case| &case.replies), random)?;
         Some(Answer::new(reply, Origin::Mock))
     }
 }

@@ -110,8 +110,8 @@ impl Engine {
         let Settings { presets, limits, faults, .. } = &self.loaded;
         let meant_for = limits
             .iter()
-            .map(|limit| limit.provider)
-            .chain(faults.iter().map(|fault| fault.provider));
+            .map(|limit| limit.selector.provider)
+            .chain(faults.iter().map(|fault| fault.selector.provider));
         let (actual, meant_for) = (request.target.provider, meant_for.collect::<Option<Vec<_>>>());
         if let Some(meant) =
             meant_for.filter(|all| !all.contains(&actual)).and_then(|all| all.first().copied())

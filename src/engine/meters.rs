@@ -125,7 +125,7 @@ impl Meters {
 
         let (mut meters, mut windows) = (Vec::new(), Vec::new());
         for limit in matching().filter(|limit| !limit.otherwise).chain(fallback) {
-            let urls = &limit.when.url;
+            let urls = &limit.selector.url;
             // A bare path's host is `localhost`, and its URL that of its provider.
             let may_meet = urls.includes_the_rest()
                 || matches!(&*target.host, "" | "localhost")

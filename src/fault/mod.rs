@@ -58,16 +58,6 @@ struct Armed {
 }
 
 impl Armed {
-    fn matches(&self, request: &Arrival, probe: &Probe) -> bool {
-        self.fault.covers(&request.target)
-            && self.fault.path.matches(request.route())
-            && self.fault.header.iter().all(|(name, wanted)| {
-                (probe.header)(&name.to_ascii_lowercase())
-                    .is_some_and(|value| wanted.matches(value))
-            })
-            && probe.fits(&self.fault.when, request)
-    }
-
     /// Marks `request` as struck, if it is.
     fn strike(
         &mut self,
@@ -77,13 +67,13 @@ impl Armed {
         random: &mut impl RngExt,
     ) -> Option<Hit> {
         let concerned = self.kinds(request).any(|kind| Stage::of(kind) == stage);
-        if !concerned || !self.matches(request, probe) {
+        if !concerned || !probe.matches_strictly(&self.fault.selector, request) {
             return None;
         }
         let fault = self.fault.clone();
-        let case = fault.case.iter().find(|case| probe.fits(&case.when, request));
-        let replies = case.map_or(&fault.reply, |case| &case.reply);
-        if replies.is_empty() && !fault.case.is_empty() {
+        let case = fault.case.iter().find(|case| probe.matches(&case.selector, request));
+        let replies = case.map_or(&fault.replies, |case| &case.replies);
+        if !fault.case.is_empty() && replies.is_empty() {
             return None;
         }
         let kind = self.draw(request, random).filter(|kind| Stage::of(*kind) == stage)?;
@@ -204,7 +194,8 @@ impl Faults {
     /// What is left of this target's token limits under the strongest `limit-reduction`.
     pub fn reduction(&self, target: &Target) -> Option<Share> {
         let reduces = |armed: &&Armed| armed.fault.name.contains(&FaultKind::LimitReduction);
-        let covering = self.0.iter().filter(reduces).filter(|armed| armed.fault.covers(target));
+        let covering =
+            self.0.iter().filter(reduces).filter(|armed| armed.fault.selector.covers(target));
         covering.map(|armed| armed.fault.to.unwrap_or(Share::percent(50))).min()
     }
 

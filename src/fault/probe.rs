@@ -1,4 +1,4 @@
-//! Asks a request what a preset's `when` wants to know. Nothing is worked out until it is asked.
+//! Asks a request what a [`Selector`] wants to know. Nothing is worked out until it is asked.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::traffic::{Api, Arrival, Canned, Urls, When};
+use crate::traffic::{Api, Arrival, Canned, Choice, HeaderPatterns, Replies, Selector, Urls};
 
 /// Looks up a request header by its lower-case name.
 pub type HeaderLookup<'a> = &'a dyn Fn(&str) -> Option<&'a str>;
@@ -27,7 +27,7 @@ pub struct Sent<'a> {
 
 pub struct Probe<'a> {
     pub header: HeaderLookup<'a>,
-    /// None for a recorded request, whose headers and body are taken to fit.
+    /// None for a recorded request.
     sent: Option<Sent<'a>>,
     excluded: bool,
     url: OnceCell<String>,
@@ -40,7 +40,7 @@ impl<'a> Probe<'a> {
         Self { header, sent, excluded: false, url, lower_case_body }
     }
 
-    /// A URL that `watch` excludes fits no `when`, though its host may be watched anyway.
+    /// A URL that `watch` excludes matches no `url`, though its host may be watched anyway.
     pub fn heed(&mut self, watch: &Urls, request: &Arrival) {
         self.excluded = !watch.is_empty() && watch.decide(self.url(request), false) == Some(false);
     }
@@ -56,30 +56,40 @@ impl<'a> Probe<'a> {
         })
     }
 
-    pub fn fits(&self, when: &When, request: &Arrival) -> bool {
-        if when.is_empty() {
-            return true;
-        }
+    /// A recording holds no headers or bodies, so a recorded request's are taken to match.
+    pub fn matches(&self, selector: &Selector, request: &Arrival) -> bool {
         let is_method = |method: &String| method.eq_ignore_ascii_case(&request.method);
-        !self.excluded
-            && (when.method.is_empty() || when.method.iter().any(is_method))
-            && (when.url.decide(self.url(request), when.exact_case))
-                .unwrap_or_else(|| when.url.includes_the_rest())
+        selector.covers(&request.target)
+            && (selector.method.is_empty() || selector.method.iter().any(is_method))
+            && (selector.path.is_empty() || selector.path.matches(request.route()))
+            && (selector.url.is_empty() || self.has_url(selector, request))
             && self.sent.is_none_or(|sent| {
-                self.has_header(when) && (request.method == "GET" || self.has_text(when, sent.body))
+                self.has_headers(selector)
+                    && (request.method == "GET" || self.has_text(selector, sent.body))
             })
     }
 
-    fn has_header(&self, when: &When) -> bool {
-        when.header_has.is_empty()
-            || when.header_has.iter().any(|(name, texts)| {
-                let value = (self.header)(&name.to_ascii_lowercase()).map(str::to_lowercase);
-                value.is_some_and(|value| texts.iter().any(|t| value.contains(&t.to_lowercase())))
-            })
+    /// The same, but a recorded request too must show its headers. By them `whatif` makes a fault
+    /// strike the attempts that it struck.
+    pub fn matches_strictly(&self, selector: &Selector, request: &Arrival) -> bool {
+        self.matches(selector, request) && (self.sent.is_some() || self.has_headers(selector))
     }
 
-    fn has_text(&self, when: &When, body: &[u8]) -> bool {
-        when.body_has.as_ref().is_none_or(|text| {
+    fn has_url(&self, selector: &Selector, request: &Arrival) -> bool {
+        !self.excluded
+            && (selector.url.decide(self.url(request), selector.exact_case))
+                .unwrap_or_else(|| selector.url.includes_the_rest())
+    }
+
+    fn has_headers(&self, selector: &Selector) -> bool {
+        let has_all = |HeaderPatterns(all): &HeaderPatterns| {
+            all.iter().all(|(name, wanted)| (self.header)(name).is_some_and(|v| wanted.matches(v)))
+        };
+        selector.header.is_empty() || selector.header.iter().any(has_all)
+    }
+
+    fn has_text(&self, selector: &Selector, body: &[u8]) -> bool {
+        selector.body_has.as_ref().is_none_or(|text| {
             let lower_case = || String::from_utf8_lossy(body).to_lowercase();
             !body.is_empty()
                 && self.lower_case_body.get_or_init(lower_case).contains(&text.to_lowercase())
@@ -112,7 +122,10 @@ impl<'a> Probe<'a> {
 }
 
 /// One of `replies`, by their weights.
-pub fn pick(replies: &[Arc<Canned>], random: &mut impl RngExt) -> Option<Arc<Canned>> {
-    let weight = |reply: &Arc<Canned>| reply.weight.map_or(1, |weight| weight.0);
-    replies.choose_weighted(random, weight).ok().cloned()
+pub fn pick(replies: &Replies, random: &mut impl RngExt) -> Option<Arc<Canned>> {
+    if replies.one_of.is_empty() {
+        return (!replies.is_empty()).then(|| replies.only.clone());
+    }
+    let weight = |choice: &Choice| choice.weight.map_or(1, |weight| weight.0);
+    replies.one_of.choose_weighted(random, weight).ok().map(|choice| choice.reply.clone())
 }

@@ -106,11 +106,11 @@ impl App {
     /// The provider that the presets in force are about, so that switching them shows something.
     fn provider(&self) -> Provider {
         let state = self.handle.glance().state;
-        let of_faults = state.faults.iter().map(|active| active.fault.provider);
+        let of_faults = state.faults.iter().map(|active| active.fault.selector.provider);
         state
             .limits
             .iter()
-            .map(|limit| limit.provider)
+            .map(|limit| limit.selector.provider)
             .chain(of_faults)
             .flatten()
             .next()

@@ -110,8 +110,7 @@ fn budget(limit: &Limit, dimension: Dimension, target: &Target) -> String {
     let within = if limit.pool.is_some() {
         limit.id.clone()
     } else if limit.shared || spans_models || gateway {
-        let patterns = [&limit.host, &limit.model, &limit.deployment];
-        let covers_all = patterns.iter().all(|patterns| patterns.is_empty()) && !limit.otherwise;
+        let covers_all = limit.selector.places().next().is_none() && !limit.otherwise;
         let models = if covers_all { "all models" } else { &limit.id };
         format!("{} · {models}", account(target))
     } else {

@@ -1,8 +1,9 @@
 //! Settings that parse but cannot mean what their author intended.
 
-use super::canned::{check_headers, check_replies};
 use super::text::{grouped, unknown_name};
-use super::{Advice, Cause, Dimension, Fault, FaultKind, Limit, LimitKind, Micros, Pool};
+use super::{
+    Advice, Cause, Dimension, Fault, FaultKind, Hint, Limit, LimitKind, Micros, Pool, is_default,
+};
 
 /// The first problem that applies.
 fn first<const N: usize>(problems: [(bool, &str); N]) -> Result<(), String> {
@@ -31,17 +32,16 @@ impl Limit {
         let window_only = self.requests.or(self.cost).or(self.input_tokens).or(self.output_tokens);
         let window_only = window_only.is_some()
             || self.order.is_some()
-            || self.reply.is_some()
-            || self.headers_from.is_some()
-            || !(self.when.is_empty() && self.headers.is_empty());
+            || self.pass_headers_from.is_some()
+            || !is_default(&self.pass_headers);
         let providers_way = self.per.is_some()
             || self.charge.is_some()
             || self.sliding.is_some()
             || self.otherwise
             || self.in_stream;
-        self.when.check()?;
-        check_headers(&self.headers)?;
-        self.reply.iter().try_for_each(|reply| reply.check())?;
+        self.selector.check()?;
+        self.pass_headers.check()?;
+        self.reply.check()?;
         let spend_error = self.spend.and_then(|spend| spend.error);
         first([
             (
@@ -65,15 +65,23 @@ impl Limit {
             ),
             (
                 !window && window_only,
-                "`requests`, `input-tokens`, `output-tokens`, `cost`, `when`, `order`, `headers` and `reply` need `kind = \"window\"`",
+                "`requests`, `input-tokens`, `output-tokens`, `cost`, `order` and `pass-headers` need `kind = \"window\"`",
+            ),
+            (
+                !window && !self.selector.goes_by_target(),
+                "a provider's limit goes by `provider`, `host`, `model` and `deployment`; matching on anything else needs `kind = \"window\"`",
+            ),
+            (
+                !window && !self.reply.is_empty(),
+                "a provider's limit refuses in the provider's words; `status`, `headers` and `body` need `kind = \"window\"`",
             ),
             (
                 window && (standard_only || providers_way || self.rpm.or(self.tpm).is_some()),
                 "a window limit is one fixed budget of `requests`, `input-tokens` or `output-tokens`; put the rest in a second [[limit]]",
             ),
             (
-                self.reply.as_ref().is_some_and(|reply| reply.retry_after.is_some()),
-                "a limit works out its own wait; in its `reply` write `headers = { retry-after = \"{wait}\" }`",
+                self.reply.retry_after.is_some(),
+                "a limit works out its own wait; write `headers = { retry-after = \"{wait}\" }`",
             ),
             (window && self.span() < Micros::millis(100), "`window` must be 100ms or more"),
             (!self.has_amount(), "this limit sets no amount; add one, such as `rpm = 60`"),
@@ -102,15 +110,9 @@ impl Fault {
         let has = |kind| self.name.contains(&kind);
         let any_stream = self.name.iter().any(|kind| kind.needs_stream());
         let any_refusal = self.name.iter().any(|kind| matches!(kind, FaultKind::Refusal(_)));
-        let bad_header = self.headers.iter().any(|(name, value)| {
-            http::HeaderName::try_from(name).is_err() || http::HeaderValue::try_from(value).is_err()
-        });
-        let custom_parts = self.status.is_some() || self.body.is_some() || !self.headers.is_empty();
         let per_request = self.share.is_some() || self.every.is_some() || self.skip > 0;
-        let narrowed = !self.path.is_empty() || !self.header.is_empty() || !self.when.is_empty();
-        let has_replies = !self.case.is_empty() || !self.reply.is_empty();
-        self.when.check()?;
-        check_replies(&self.case, &self.reply)?;
+        self.selector.check()?;
+        self.replies.check(&self.case)?;
         first([
             (
                 self.name.is_empty(),
@@ -119,16 +121,16 @@ impl Fault {
             (self.share.is_some() && self.every.is_some(), "use `share` or `every`, not both"),
             (self.duration.is_some_and(|d| d.0 == Micros::ZERO), "`for` must be above zero"),
             (
-                custom_parts && !has(FaultKind::Custom),
-                "`status`, `headers` and `body` need `name = \"custom\"`; to match a request's header use `header`",
+                !self.replies.is_empty() && !has(FaultKind::Custom),
+                "`status`, `headers`, `body` and `one-of` need `name = \"custom\"`; to match a request's header use `header`",
             ),
             (
-                self.status.is_some_and(|status| !(200..=599).contains(&status)),
-                "`status` must be between 200 and 599",
+                !self.case.is_empty() && *self.name != [FaultKind::Custom],
+                "`case` needs `name = \"custom\"`",
             ),
             (
-                has_replies && (*self.name != [FaultKind::Custom] || custom_parts),
-                "`reply` and `case` need `name = \"custom\"`, and replace its `status`, `headers` and `body`",
+                has(FaultKind::Custom) && matches!(self.retry_after, Some(Hint::Date(_))),
+                "a custom fault's `retry-after` is a time; spell a date out in `headers`",
             ),
             (
                 self.case.iter().any(|case| case.nth.is_some()),
@@ -142,7 +144,6 @@ impl Fault {
                 self.longest_delay.is_some_and(|longest| Some(longest) < self.delay),
                 "`longest-delay` must not be below `delay`",
             ),
-            (bad_header, "`headers` holds a name or value that HTTP does not allow"),
             (self.after.is_some() && !any_stream, "`after` applies to the stream-* faults only"),
             (self.in_stream && !any_refusal, "`in-stream` applies to refusals only"),
             (
@@ -155,8 +156,9 @@ impl Fault {
                 "`to` needs `name = \"limit-reduction\"`",
             ),
             (
-                has(FaultKind::LimitReduction) && (self.name.len() > 1 || per_request || narrowed),
-                "limit-reduction acts on a whole limit: give it `for` or `count`, and match by provider, host or model",
+                has(FaultKind::LimitReduction)
+                    && (self.name.len() > 1 || per_request || !self.selector.goes_by_target()),
+                "limit-reduction acts on a whole limit: give it `for` or `count`, and match by provider, host, model or deployment",
             ),
         ])
     }

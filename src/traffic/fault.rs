@@ -1,6 +1,5 @@
 //! A fault as a preset, a flag or a key states it.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -8,11 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
+use super::flat::flat_table;
 use super::text::{by_name, printable, stored_as_text};
-use super::{
-    Case, Cause, Count, Headers, Micros, OneOrMany, Patterns, Provider, Replies, Share, Span,
-    Target, When, is_default,
-};
+use super::{Case, Cause, Count, Micros, OneOrMany, Replies, Selector, Share, Span, is_default};
 
 /// What goes wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumIter)]
@@ -139,7 +136,7 @@ stored_as_text!(FaultKind, Hint);
 ///
 /// With no trigger it hits every matching request until it is cleared.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default, rename_all = "kebab-case")]
+#[serde(remote = "Self", default, rename_all = "kebab-case")]
 pub struct Fault {
     /// A later fault with the same id replaces this one.
     #[serde(skip_serializing_if = "is_default")]
@@ -162,19 +159,8 @@ pub struct Fault {
     #[serde(skip_serializing_if = "is_default")]
     pub skip: u64,
 
-    #[serde(skip_serializing_if = "is_default")]
-    pub provider: Option<Provider>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub host: Patterns,
-    #[serde(skip_serializing_if = "is_default")]
-    pub path: Patterns,
-    #[serde(skip_serializing_if = "is_default")]
-    pub model: Patterns,
-    /// Request headers that must be present, each with a matching value.
-    #[serde(skip_serializing_if = "is_default")]
-    pub header: BTreeMap<String, Patterns>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub when: When,
+    #[serde(flatten, skip_deserializing)]
+    pub selector: Selector,
 
     #[serde(skip_serializing_if = "is_default")]
     pub retry_after: Option<Hint>,
@@ -196,18 +182,15 @@ pub struct Fault {
     /// What `limit-reduction` leaves of the limit.
     #[serde(skip_serializing_if = "is_default")]
     pub to: Option<Share>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub status: Option<u16>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub headers: Headers,
-    #[serde(skip_serializing_if = "is_default")]
-    pub body: Option<String>,
-    /// What `custom` sends: the first that fits decides, and `reply` is for the rest.
+    /// What `custom` sends, to the requests that no case matches.
+    #[serde(flatten, skip_deserializing)]
+    pub replies: Replies,
+    /// The first that matches decides.
     #[serde(skip_serializing_if = "is_default")]
     pub case: Arc<[Case]>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub reply: Replies,
 }
+
+flat_table!(Fault: selector, replies);
 
 impl Fault {
     /// A fault that hits every request until cleared. Its id is its name.
@@ -220,16 +203,9 @@ impl Fault {
         Self { count: Some(Count(count)), ..Self::new(kind) }
     }
 
-    /// Whether its provider, host and model fit `target`.
-    pub fn covers(&self, target: &Target) -> bool {
-        self.provider.is_none_or(|provider| provider == target.provider)
-            && self.host.matches(&target.host)
-            && self.model.matches(target.model_name())
-    }
-
     /// Its name, or how many it picks from.
     pub fn title(&self) -> String {
-        let replies = self.reply.len() + self.case.iter().map(|c| c.reply.len()).sum::<usize>();
+        let replies = self.replies.len() + self.case.iter().map(|c| c.replies.len()).sum::<usize>();
         match &*self.name {
             [FaultKind::Custom] if replies > 1 => format!("one of {replies} errors"),
             [kind] => kind.name().to_owned(),

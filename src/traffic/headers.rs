@@ -1,11 +1,12 @@
 //! The response headers worth keeping, as they came.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use http::HeaderName;
 use memchr::{memchr, memchr2};
-use serde::de::{MapAccess, Visitor};
+use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Lower-case names with raw values, in order. One allocation, since every attempt carries some.
@@ -71,6 +72,19 @@ impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Headers {
         }
         headers
     }
+}
+
+/// Reads a preset's table of headers, whose names may be in any case.
+pub(super) fn by_lower_case_name<'de, V: Deserialize<'de>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, V>, D::Error> {
+    let mut table = BTreeMap::new();
+    for (name, value) in BTreeMap::<String, V>::deserialize(deserializer)? {
+        if table.insert(name.trim().to_ascii_lowercase(), value).is_some() {
+            return Err(D::Error::custom(format!("the header `{name}` is given twice; keep one")));
+        }
+    }
+    Ok(table)
 }
 
 impl Serialize for Headers {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::flat::flat_table;
 use super::text::named_enum;
 use super::{
-    Canned, Cause, Count, Dimension, Dollars, HeaderTable, Micros, Patterns, Provider, Share, Span,
-    Target, When, is_default,
+    Canned, Cause, Count, Dimension, Dollars, HeaderTable, Micros, Provider, Selector, Share, Span,
+    Target, is_default,
 };
 
 named_enum!(
@@ -126,7 +127,7 @@ pub struct Pool {
 
 /// One `[[limit]]` of a preset; `docs/presets.md` describes each field.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default, rename_all = "kebab-case")]
+#[serde(remote = "Self", default, rename_all = "kebab-case")]
 pub struct Limit {
     #[serde(skip_serializing_if = "is_default")]
     pub id: String,
@@ -136,14 +137,9 @@ pub struct Limit {
     #[serde(skip_serializing_if = "is_default")]
     pub enforce: Option<bool>,
 
-    #[serde(skip_serializing_if = "is_default")]
-    pub provider: Option<Provider>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub host: Patterns,
-    #[serde(skip_serializing_if = "is_default")]
-    pub model: Patterns,
-    #[serde(skip_serializing_if = "is_default")]
-    pub deployment: Patterns,
+    /// Only a window limit goes by more than the target.
+    #[serde(flatten, skip_deserializing)]
+    pub selector: Selector,
     /// Applies only to requests whose rates no other limit sets.
     #[serde(skip_serializing_if = "is_default")]
     pub otherwise: bool,
@@ -217,26 +213,24 @@ pub struct Limit {
     pub output_tokens: Option<Count>,
     #[serde(skip_serializing_if = "is_default")]
     pub order: Option<u32>,
+    /// Added to the responses that it lets through, once `pass_headers_from` of it is spent.
     #[serde(skip_serializing_if = "is_default")]
-    pub when: When,
-    /// Added to the responses that it lets through, once `headers_from` of it is spent.
+    pub pass_headers: HeaderTable,
     #[serde(skip_serializing_if = "is_default")]
-    pub headers: HeaderTable,
-    #[serde(skip_serializing_if = "is_default")]
-    pub headers_from: Option<Share>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub reply: Option<Arc<Canned>>,
+    pub pass_headers_from: Option<Share>,
+    /// A window limit's refusal.
+    #[serde(flatten, skip_deserializing)]
+    pub reply: Arc<Canned>,
 }
+
+flat_table!(Limit: selector, reply);
 
 impl Limit {
     /// The id of the limit that flags and keys set for requests no preset limit covers.
     pub const DEFAULT_ID: &str = "default";
 
     pub fn matches(&self, target: &Target) -> bool {
-        self.provider.is_none_or(|provider| provider == target.provider)
-            && self.host.matches(&target.host)
-            && self.model.matches(target.model_name())
-            && self.deployment.matches(target.deployment.as_deref().unwrap_or_default())
+        self.selector.covers(target)
     }
 
     /// Whether this sets a model's rates, rather than only a cap, a ramp or a gateway.
@@ -272,7 +266,7 @@ impl Limit {
     }
 
     fn limits_input_alone(&self) -> bool {
-        matches!(self.provider, Some(Provider::Anthropic | Provider::Gemini))
+        matches!(self.selector.provider, Some(Provider::Anthropic | Provider::Gemini))
     }
 
     /// The stated setting, in the unit that [`Limit::set`] takes: PTUs for `provisioned`, the

@@ -10,22 +10,24 @@ mod check;
 mod command;
 mod event;
 mod fault;
+mod flat;
 mod headers;
 mod level;
 mod limit;
 mod pattern;
 mod quantity;
 pub mod redact;
+mod selector;
 mod settings;
 pub mod text;
 mod time;
-mod when;
+mod url;
 
 pub use attempt::{
     Api, Arrival, Attempt, AttemptId, Ending, Fingerprint, Finish, Origin, Outcome, Provider,
     ReplyBody, ReplyChunk, Target, Usage,
 };
-pub use canned::{Canned, Case, HeaderTable, Hold, Mock, Replies, check_headers};
+pub use canned::{Canned, Case, Choice, HeaderTable, Hold, Mock, Replies};
 pub use cause::{Advice, Cause, Refusal};
 pub use check::check_pools;
 pub use command::{Author, Command};
@@ -36,9 +38,10 @@ pub use level::{Dimension, Level, Recovery};
 pub use limit::{Charge, Limit, LimitKind, Owner, Period, Pool, PoolScope, Ramp, Spend};
 pub use pattern::{OneOrMany, Patterns};
 pub use quantity::{Count, Dollars, Share};
+pub use selector::{HeaderPatterns, Selector};
 pub use settings::{ClockStart, Settings, Step};
 pub use time::{Micros, Span};
-pub use when::{UrlPattern, Urls, When};
+pub use url::{UrlPattern, Urls};
 
 /// Lets serde leave out fields that hold nothing.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

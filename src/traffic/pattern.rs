@@ -4,12 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use serde::de::value::{
-    I64Deserializer, MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer,
-};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use wildmatch::WildMatch;
+use wildmatch::WildMatchPattern;
 
 /// A list that a file may also write as its single item.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,7 +63,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
                 Ok(vec![T::deserialize(StrDeserializer::new(text))?])
             }
             fn visit_i64<E: de::Error>(self, number: i64) -> Result<Vec<T>, E> {
-                Ok(vec![T::deserialize(I64Deserializer::new(number))?])
+                self.visit_str(&number.to_string())
+            }
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Vec<T>, E> {
+                self.visit_str(&number.to_string())
             }
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Vec<T>, A::Error> {
                 Ok(vec![T::deserialize(MapAccessDeserializer::new(map))?])
@@ -79,39 +80,55 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
     }
 }
 
+/// What `*` and `?` become, so that `[*]` and `[?]` can stand for themselves. No text has these.
+const ANY_TEXT: char = '\u{fdd0}';
+const ANY_CHAR: char = '\u{fdd1}';
+
+#[derive(Debug, Clone, PartialEq)]
+struct Pattern {
+    written: String,
+    excludes: bool,
+    wild: WildMatchPattern<ANY_TEXT, ANY_CHAR>,
+}
+
+impl Pattern {
+    fn new(written: &str) -> Self {
+        let (excludes, text) = written.strip_prefix('!').map_or((false, written), |t| (true, t));
+        let wild = (text.replace('*', &ANY_TEXT.to_string()).replace('?', &ANY_CHAR.to_string()))
+            .replace(&format!("[{ANY_TEXT}]"), "*")
+            .replace(&format!("[{ANY_CHAR}]"), "?");
+        let wild = WildMatchPattern::new_case_insensitive(&wild);
+        Self { written: written.into(), excludes, wild }
+    }
+}
+
 /// Patterns with `*` and `?`, in any case. `!pattern` excludes; no pattern matches everything.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "OneOrMany<String>", into = "OneOrMany<String>")]
-pub struct Patterns {
-    wanted: Vec<WildMatch>,
-    excluded: Vec<WildMatch>,
-}
+pub struct Patterns(Vec<Pattern>);
 
 impl Patterns {
     pub fn new<S: AsRef<str>>(patterns: impl IntoIterator<Item = S>) -> Self {
-        let mut all = Self::default();
-        for pattern in patterns {
-            let pattern = pattern.as_ref().trim();
-            match pattern.strip_prefix('!') {
-                Some(rest) => all.excluded.push(WildMatch::new_case_insensitive(rest)),
-                None => all.wanted.push(WildMatch::new_case_insensitive(pattern)),
-            }
-        }
-        all
+        Self(patterns.into_iter().map(|pattern| Pattern::new(pattern.as_ref().trim())).collect())
+    }
+
+    /// Matches whatever has `text` in it.
+    pub fn containing(text: &str) -> Self {
+        let literal = text.replace('*', "[*]").replace('?', "[?]");
+        Self::new([if text.is_empty() { "*".into() } else { format!("*{literal}*") }])
     }
 
     pub fn is_empty(&self) -> bool {
-        self.wanted.is_empty() && self.excluded.is_empty()
+        self.0.is_empty()
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        let any = |patterns: &[WildMatch]| patterns.iter().any(|pattern| pattern.matches(text));
-        (self.wanted.is_empty() || any(&self.wanted)) && !any(&self.excluded)
+        let any = |excludes| self.0.iter().any(|p| p.excludes == excludes && p.wild.matches(text));
+        (self.0.iter().all(|pattern| pattern.excludes) || any(false)) && !any(true)
     }
 
     fn written(&self) -> Vec<String> {
-        let excluded = self.excluded.iter().map(|pattern| format!("!{pattern}"));
-        self.wanted.iter().map(ToString::to_string).chain(excluded).collect()
+        self.0.iter().map(|pattern| pattern.written.clone()).collect()
     }
 }
 
@@ -143,5 +160,13 @@ mod tests {
         let models = ["GPT-4.1-2025", "gpt-4.1-mini", "meta/llama/3", "o3"];
         assert_eq!(models.map(|model| patterns.matches(model)), [true, false, true, false]);
         assert!(Patterns::default().matches(""));
+    }
+
+    #[test]
+    fn a_contained_text_has_no_wildcards() {
+        for (text, other) in [("*/*", "text/html"), ("a?", "ab"), ("[*]", "*"), ("!a", "b")] {
+            let patterns = Patterns::containing(text);
+            assert!(patterns.matches(&format!("x {text} y")) && !patterns.matches(other), "{text}");
+        }
     }
 }

@@ -130,9 +130,7 @@ impl Palette {
     pub fn fault(&self) -> Option<Fault> {
         let kind = self.picker.chosen()?.parse().ok()?;
         let retry_after = HINTS[self.hint].filter(|_| matches!(kind, FaultKind::Refusal(_)));
-        // A preset or `ctl` can give it more; from here it is a bare 429.
-        let status = (kind == FaultKind::Custom).then_some(429);
-        Some(TRIGGERS[self.trigger](Fault { retry_after, status, ..Fault::new(kind) }))
+        Some(TRIGGERS[self.trigger](Fault { retry_after, ..Fault::new(kind) }))
     }
 }
 

@@ -168,14 +168,11 @@ impl Ui {
 
 /// The requests that a limit applies to, in words.
 pub fn covered_by(limit: &Limit) -> String {
-    let mut parts: Vec<String> = limit.provider.iter().map(ToString::to_string).collect();
-    let patterns = [&limit.host, &limit.model, &limit.deployment];
-    parts.extend(patterns.iter().filter(|given| !given.is_empty()).map(ToString::to_string));
-    if !limit.when.is_empty() {
-        parts.push(limit.when.to_string());
-    } else if limit.kind == LimitKind::Window && parts.is_empty() {
-        parts.push("every request".to_owned());
-    } else if limit.model.is_empty() && limit.deployment.is_empty() {
+    let selector = &limit.selector;
+    let is_window = limit.kind == LimitKind::Window;
+    let mut parts =
+        Vec::from_iter((is_window || !selector.is_empty()).then(|| selector.to_string()));
+    if !is_window && selector.model.is_empty() && selector.deployment.is_empty() {
         parts.push(if limit.otherwise { "other models" } else { "every model" }.to_owned());
     }
     parts.join(" · ") + if limit.is_enforced() { "" } else { " (not enforced)" }

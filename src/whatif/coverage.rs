@@ -6,10 +6,11 @@ use super::Changes;
 use super::script::Order;
 use super::seen::pattern_for;
 use super::trace::Trace;
+use crate::fault::Probe;
 use crate::provider::scope_name;
 use crate::traffic::text::{self, printable};
 use crate::traffic::{
-    Arrival, Command, Dimension, Fault, Limit, Patterns, Provider, Settings, Target,
+    Arrival, Command, Dimension, Fault, Limit, Patterns, Provider, Selector, Settings, Target,
 };
 
 /// Refuses a preset that would leave every call alone, since the answer would not be about it.
@@ -20,10 +21,15 @@ pub fn check_preset(trace: &Trace, preset: &Settings) -> Result<(), String> {
     let faults = || preset.faults.iter().chain(steps().flat_map(|step| &*step.fault));
     let requests = || trace.requests.iter().map(|request| &request.arrival);
     let is_met = |request: &Arrival| {
-        limits().any(|limit| limit.matches(&request.target))
-            || faults().any(|fault| can_strike(fault, request))
+        let probe = Probe::new(&|_| None, None);
+        let can_strike = |fault: &Fault| {
+            (request.stream || !needs_stream(fault))
+                && probe.matches_strictly(&fault.selector, request)
+        };
+        limits().any(|limit| probe.matches(&limit.selector, request)) || faults().any(can_strike)
     };
-    let meant_for: BTreeSet<_> = limits().map(audience).chain(faults().map(victims)).collect();
+    let meant_for: BTreeSet<_> =
+        limits().map(|limit| audience(&limit.selector)).chain(faults().map(victims)).collect();
     if meant_for.is_empty() || trace.calls.is_empty() || requests().any(is_met) {
         return Ok(());
     }
@@ -41,37 +47,22 @@ pub fn check_preset(trace: &Trace, preset: &Settings) -> Result<(), String> {
     ))
 }
 
-/// The requests that a fault is for, as far as their target tells.
-fn selector(Fault { provider, host, model, .. }: &Fault) -> Limit {
-    Limit { provider: *provider, host: host.clone(), model: model.clone(), ..Limit::default() }
-}
-
 fn needs_stream(fault: &Fault) -> bool {
     fault.in_stream || fault.name.iter().all(|kind| kind.needs_stream())
 }
 
-fn can_strike(fault: &Fault, request: &Arrival) -> bool {
-    fault.covers(&request.target)
-        && fault.path.matches(request.route())
-        && (request.stream || !needs_stream(fault))
-        && fault.header.is_empty()
-}
-
-fn audience(limit: &Limit) -> String {
-    let calls = limit.provider.map_or("calls".into(), |provider| format!("{provider} calls"));
-    let places = [&limit.host, &limit.model, &limit.deployment];
-    let places = places.iter().filter(|place| !place.is_empty()).map(|to| format!(" to {to}"));
-    calls + &places.collect::<String>()
+fn audience(selector: &Selector) -> String {
+    let mut words = Vec::from_iter(selector.provider.map(|provider| provider.to_string()));
+    words.push("calls".into());
+    words.extend(selector.places().map(|place| format!("to {place}")));
+    words.extend((!selector.goes_by_target()).then(|| selector.request_words()));
+    words.join(" ")
 }
 
 fn victims(fault: &Fault) -> String {
-    let parts = [
-        needs_stream(fault).then(|| "streamed".into()),
-        Some(audience(&selector(fault))),
-        (!fault.path.is_empty()).then(|| format!("at {}", fault.path)),
-        (!fault.header.is_empty()).then(|| "with a request header (never recorded)".into()),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    let streamed = if needs_stream(fault) { "streamed " } else { "" };
+    let unrecorded = if fault.selector.header.is_empty() { "" } else { " (never recorded)" };
+    format!("{streamed}{}{unrecorded}", audience(&fault.selector))
 }
 
 fn some_of(names: &BTreeSet<String>) -> String {
@@ -172,10 +163,13 @@ impl<'a> Coverage<'a> {
             };
             Limit {
                 id: format!("{} (recorded, {provider})", limit.id),
-                provider: Some(provider),
-                host: only(|target| &target.host),
-                model: only(Target::model_name),
-                deployment: only(|target| target.deployment.as_deref().unwrap_or_default()),
+                selector: Selector {
+                    provider: Some(provider),
+                    host: only(|target| &target.host),
+                    model: only(Target::model_name),
+                    deployment: only(|target| target.deployment.as_deref().unwrap_or_default()),
+                    ..limit.selector.clone()
+                },
                 // A pool may be the preset's too, and have nothing left to give.
                 pool: None,
                 shared: limit.shared || limit.pool.is_some(),

@@ -11,8 +11,8 @@ use crate::engine::Engine;
 use crate::ledger::audit::end::EndKind;
 use crate::traffic::text::counted;
 use crate::traffic::{
-    Advice, Author, Cause, ClockStart, Command, Count, Dimension, Ending, Event, Fault, FaultKind,
-    Headers, Hint, Limit, Micros, OneOrMany, Origin, Settings, Span, State, Step,
+    Advice, Author, Canned, Cause, ClockStart, Command, Count, Dimension, Ending, Event, Fault,
+    FaultKind, Hint, Limit, Micros, OneOrMany, Origin, Selector, Settings, Span, State, Step,
 };
 
 /// Far below what a preset may hold, and more than anyone reads.
@@ -239,7 +239,8 @@ fn fault_like(answer: &Answer) -> Option<Fault> {
             Some(Fault { in_stream: status < 400, ..Fault::new(FaultKind::Refusal(cause)) })
         }
         (Some(status @ (408 | 409 | 429 | 500..=599)), None, _) => {
-            Some(Fault { status: Some(status), ..Fault::new(FaultKind::Custom) })
+            let replies = Canned { status: Some(status), ..Canned::default() }.into();
+            Some(Fault { replies, ..Fault::new(FaultKind::Custom) })
         }
         (None, _, Ending::ClientLeft) => plain(FaultKind::Hang),
         (None, ..) => plain(FaultKind::Reset),
@@ -280,16 +281,9 @@ impl Episode {
     fn hinted(&self, wait: Option<Micros>) -> Fault {
         let mut fault = self.fault.clone();
         let wait = wait.filter(|wait| *wait > Micros::ZERO);
-        match fault.name[0] {
-            FaultKind::Refusal(_) | FaultKind::StreamError => {
-                let exact = |wait: Micros| Hint::Exact(Span(Micros::millis(wait.ceil_millis())));
-                fault.retry_after = Some(wait.map_or(Hint::Absent, exact));
-            }
-            FaultKind::Custom => {
-                let hint = wait.map(|wait| ("retry-after", wait.ceil_secs().to_string()));
-                fault.headers = Headers::from_iter(hint);
-            }
-            _ => {}
+        if let FaultKind::Refusal(_) | FaultKind::StreamError | FaultKind::Custom = fault.name[0] {
+            let exact = |wait: Micros| Hint::Exact(Span(Micros::millis(wait.ceil_millis())));
+            fault.retry_after = Some(wait.map_or(Hint::Absent, exact));
         }
         fault
     }
@@ -312,8 +306,11 @@ fn episodes(trace: &Trace) -> Vec<Episode> {
             continue;
         };
         let fault = fault_like(answer).map(|fault| Fault {
-            provider: several.then_some(target.provider),
-            model: exactly(if several { target.model_name() } else { "" }),
+            selector: Selector {
+                provider: several.then_some(target.provider),
+                model: exactly(if several { target.model_name() } else { "" }),
+                ..Selector::default()
+            },
             ..fault
         });
         if let Some(ended) = lane.open.take_if(|open| Some(&open.fault) != fault.as_ref()) {

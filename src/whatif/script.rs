@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Changes;
 use super::seen::{News, Seen};
 use crate::traffic::{
-    ActiveFault, Arrival, Author, ClockStart, Command, Count, Dimension, Event, Fault, Level,
-    Limit, Micros, Origin, Outcome, Patterns, Settings, Span, State, Step,
+    ActiveFault, Arrival, Author, ClockStart, Command, Count, Dimension, Event, Fault,
+    HeaderPatterns, Level, Limit, Micros, Origin, Outcome, Patterns, Settings, Span, State, Step,
 };
 
 /// Headers that differ from one server to the next would otherwise change limits without end.
@@ -218,11 +218,11 @@ impl Script {
     /// holds no request headers, and a partial one not the count of requests that luck goes by.
     fn pin(&self, fault: &mut Fault) {
         let counts = fault.share.is_some() || fault.every.is_some() || fault.skip > 0;
-        let mut whens = fault.case.iter().map(|case| &case.when).chain([&fault.when]);
-        let unrecorded = whens.any(|when| when.body_has.is_some() || !when.header_has.is_empty());
-        if unrecorded || !fault.header.is_empty() || self.partial && counts {
+        let cases_are_recorded = fault.case.iter().all(|case| case.selector.is_recorded());
+        if !(cases_are_recorded && fault.selector.is_recorded()) || self.partial && counts {
             (fault.share, fault.every, fault.skip) = (None, None, 0);
-            fault.header = [(fault.id.clone(), Patterns::default())].into();
+            fault.selector.header =
+                vec![HeaderPatterns::one(&fault.id, Patterns::default())].into();
         }
     }
 }

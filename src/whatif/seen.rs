@@ -8,7 +8,8 @@ use crate::limit::scale_up;
 use crate::provider::readings::{Reading, read_limits};
 use crate::traffic::text::printable;
 use crate::traffic::{
-    Arrival, Count, Dimension, Level, Limit, Micros, Outcome, Patterns, Provider, Recovery, Target,
+    Arrival, Count, Dimension, Level, Limit, Micros, Outcome, Patterns, Provider, Recovery,
+    Selector, Target,
 };
 
 const MOST_SCOPES: usize = 256;
@@ -71,11 +72,12 @@ impl Seen {
         let id = format!("seen-{}", self.limits.len() + 1);
         let elsewhere = self.limits.iter().any(|l| l.matches(target));
         let host = if elsewhere { exactly(&target.host) } else { Patterns::default() };
-        let limit = Limit { id, provider: Some(target.provider), host, ..Limit::default() };
-        match target.deployment {
-            Some(_) => Limit { deployment: name, ..limit },
-            None => Limit { model: name, ..limit },
-        }
+        let account = Selector { provider: Some(target.provider), host, ..Selector::default() };
+        let selector = match target.deployment {
+            Some(_) => Selector { deployment: name, ..account },
+            None => Selector { model: name, ..account },
+        };
+        Limit { id, selector, ..Limit::default() }
     }
 }
 
@@ -99,7 +101,7 @@ fn state(limit: &mut Limit, reading: &Reading) {
     let short = reading.window.filter(|w| (Micros::millis(100)..=Micros::MINUTE).contains(w));
     if let Some(window) = short.filter(|_| reading.dimension == Dimension::Rpm) {
         amount = scale_up(amount, Micros::MINUTE.0, window.0);
-        let usual = window == Micros::MINUTE && limit.provider != Some(Provider::Azure);
+        let usual = window == Micros::MINUTE && limit.selector.provider != Some(Provider::Azure);
         limit.window = (!usual).then_some(crate::traffic::Span(window));
     }
     limit.set(reading.dimension, Some(Count(amount)));

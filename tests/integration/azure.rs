@@ -86,7 +86,8 @@ fn namesakes_in_two_resources_are_told_apart_by_host() {
     let east = deployments()[0].clone();
     let west = serde_json::from_str(&east.to_string().replace("east", "west")).unwrap();
     let limits = settings(&[east.clone(), west, east]).limits;
-    let hosts: Vec<_> = limits.iter().map(|limit| format!("{} {}", limit.id, limit.host)).collect();
+    let hosts: Vec<_> =
+        limits.iter().map(|limit| format!("{} {}", limit.id, limit.selector.host)).collect();
     assert_eq!(hosts, ["east/chat east.*", "west/chat west.*"]);
 }
 

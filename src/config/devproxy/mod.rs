@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use super::document::{Document, Node};
 use super::{ConfigError, Imported};
 use crate::traffic::text::{canonical, unknown_name};
-use crate::traffic::{Share, UrlPattern, When};
+use crate::traffic::{Selector, Share, UrlPattern};
 use folder::Folder;
 use plugins::{Entry, SUPPORTED};
 use urls::MOST_URLS;
@@ -110,7 +110,7 @@ impl Translation<'_> {
         } else {
             self.flags.urls_to_watch.clone()
         };
-        let header_has = urls::header_filter(&root.get("filterByHeaders"))?;
+        let header = urls::header_filter(&root.get("filterByHeaders"))?;
         let (mut watch, mut skipped, mut names) = (global.clone(), Vec::new(), Vec::new());
         for (order, plugin) in (1..).zip(&plugins) {
             let (name, own_list) = (plugin.get("name").required()?, plugin.get("urlsToWatch"));
@@ -121,7 +121,8 @@ impl Translation<'_> {
             if watch.len() > MOST_URLS {
                 return Err(own_list.error(format!("a config watches at most {MOST_URLS} URLs")));
             }
-            let when = When { url: urls.into(), header_has: header_has.clone(), ..When::default() };
+            let selector =
+                Selector { url: urls.into(), header: header.clone(), ..Selector::default() };
             let Some(known) = SUPPORTED.iter().find(|known| known.name == name) else {
                 let meant =
                     SUPPORTED.iter().find(|known| canonical(known.name) == canonical(&name));
@@ -129,7 +130,7 @@ impl Translation<'_> {
                     .push(meant.map_or(name.clone(), |k| format!("{name} (spell it {})", k.name)));
                 continue;
             };
-            if when.url.includes_the_rest() {
+            if selector.url.includes_the_rest() {
                 self.note(plugin, format!("{name} has no URL to watch, so it does nothing"));
                 continue;
             }
@@ -139,7 +140,7 @@ impl Translation<'_> {
                 number => format!("{}-{number}", known.id),
             };
             let section = self.section(root, plugin, known)?;
-            (known.translate)(self, Entry { id, order, when, section, plugin })?;
+            (known.translate)(self, Entry { id, order, selector, section, plugin })?;
         }
         if watch.iter().all(|url| url.excludes) {
             let traps = self.preset.notes.iter().find(|note| note.contains("matches no URL"));

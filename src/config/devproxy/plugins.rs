@@ -1,18 +1,17 @@
 //! Each plugin that we support, as a limit, a fault, a hold or a mock. The defaults are Dev Proxy's.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::json;
 
 use super::Translation;
 use super::folder::Folder;
-use super::replies::LONGEST_WAIT_SECONDS;
+use super::replies::{LONGEST_WAIT_SECONDS, as_written};
 use crate::config::ConfigError;
 use crate::config::document::{Document, Node};
 use crate::traffic::{
     Canned, Count, Fault, FaultKind, HeaderTable, Hold, Limit, LimitKind, Micros, Mock, OneOrMany,
-    Share, Span, When,
+    Replies, Selector, Share, Span,
 };
 
 pub(super) const RANDOM_ERRORS: &str = "GenericRandomErrorPlugin";
@@ -31,7 +30,7 @@ pub(super) struct Plugin {
 pub(super) struct Entry<'a> {
     pub id: String,
     pub order: u32,
-    pub when: When,
+    pub selector: Selector,
     pub section: Node<'a>,
     pub plugin: &'a Node<'a>,
 }
@@ -98,14 +97,14 @@ fn retry_after(config: &mut Translation, entry: Entry) -> Result<(), ConfigError
             "RetryAfterPlugin sees only what the plugins before it let through; list it first";
         config.note(entry.plugin, message);
     }
-    let hold = Hold { id: entry.id, order: Some(entry.order), when: entry.when };
+    let hold = Hold { id: entry.id, order: Some(entry.order), selector: entry.selector };
     config.preset.settings.holds.push(hold);
     Ok(())
 }
 
 impl Entry<'_> {
     fn fault(self, kind: FaultKind) -> Fault {
-        Fault { id: self.id, order: Some(self.order), when: self.when, ..Fault::new(kind) }
+        Fault { id: self.id, order: Some(self.order), selector: self.selector, ..Fault::new(kind) }
     }
 
     fn amount(&self, key: &str, usual: u64) -> Result<Option<Count>, ConfigError> {
@@ -136,17 +135,17 @@ impl Entry<'_> {
             if !file.is_absent() {
                 config.note(&file, "ignored until `whenLimitExceeded` is Custom");
             }
-            let headers = [(retry_header, OneOrMany::one(Canned::WAIT))].into();
-            Arc::new(Canned { status: Some(429), headers, body: throttle, ..Canned::default() })
+            let headers = HeaderTable::one(&retry_header, Canned::WAIT);
+            Canned { status: Some(429), headers, body: throttle, ..Canned::default() }
         };
         let seconds = self.section.get("resetTimeWindowSeconds").whole(1, LONGEST_WAIT_SECONDS)?;
         Ok(Limit {
             id: self.id,
             kind: LimitKind::Window,
             order: Some(self.order),
-            when: self.when,
+            selector: self.selector,
             window: Some(Span(Micros::secs(seconds.unwrap_or(60)))),
-            reply: Some(reply),
+            reply: as_written(reply).into(),
             ..Limit::default()
         })
     }
@@ -187,11 +186,17 @@ fn random_errors(config: &mut Translation, entry: Entry) -> Result<(), ConfigErr
 fn rate_limit(config: &mut Translation, entry: Entry) -> Result<(), ConfigError> {
     let as_epoch = entry.section.get("resetFormat").either("SecondsLeft", "UtcEpochSeconds")?;
     let reset = if as_epoch { "{reset-epoch}" } else { "{reset}" };
-    let headers = HeaderTable::from([
-        (entry.header("headerLimit", "ratelimit-limit")?, OneOrMany::one("{limit}")),
-        (entry.header("headerRemaining", "ratelimit-remaining")?, OneOrMany::one("{remaining}")),
-        (entry.header("headerReset", "ratelimit-reset")?, OneOrMany::one(reset)),
-    ]);
+    let headers = HeaderTable(
+        [
+            (entry.header("headerLimit", "ratelimit-limit")?, OneOrMany::one("{limit}")),
+            (
+                entry.header("headerRemaining", "ratelimit-remaining")?,
+                OneOrMany::one("{remaining}"),
+            ),
+            (entry.header("headerReset", "ratelimit-reset")?, OneOrMany::one(reset)),
+        ]
+        .into(),
+    );
     let percent = entry.section.get("warningThresholdPercent").whole(0, 100)?.unwrap_or(80);
     let (stated, cost) = (entry.section.get("rateLimit"), entry.section.get("costPerRequest"));
     if cost.is_absent() && !stated.is_absent() {
@@ -200,8 +205,8 @@ fn rate_limit(config: &mut Translation, entry: Entry) -> Result<(), ConfigError>
     let limit = Limit {
         requests: entry.amount("rateLimit", 120)?,
         cost: entry.amount("costPerRequest", 2)?.filter(|cost| cost.0 > 1),
-        headers,
-        headers_from: (percent > 0).then_some(Share::percent(percent as u32)),
+        pass_headers: headers,
+        pass_headers_from: (percent > 0).then_some(Share::percent(percent as u32)),
         ..entry.window(config, "rate-limit-response.json", String::new())?
     };
     config.preset.settings.limits.push(limit);
@@ -224,7 +229,7 @@ fn token_limit(config: &mut Translation, entry: Entry) -> Result<(), ConfigError
 }
 
 fn mocks(config: &mut Translation, entry: Entry) -> Result<(), ConfigError> {
-    let Entry { id, order, when, section, .. } = entry;
+    let Entry { id, order, selector, section, .. } = entry;
     if config.flags.no_mocks || section.get("noMocks").flag()? == Some(true) {
         return Ok(());
     }
@@ -244,14 +249,14 @@ fn mocks(config: &mut Translation, entry: Entry) -> Result<(), ConfigError> {
     };
     let blocks = section.get("blockUnmockedRequests").flag()? == Some(true);
     let unmocked = json!({"error": {"code": "Bad Gateway", "message": "No mock response found"}});
-    let reply = blocks.then(|| {
-        let headers = [("content-type".into(), OneOrMany::one("application/json"))].into();
-        let body = format!("{unmocked:#}");
-        Arc::new(Canned { status: Some(502), headers, body, ..Canned::default() })
-    });
+    let mut replies = Replies::default();
+    if blocks {
+        replies =
+            Canned { status: Some(502), body: format!("{unmocked:#}"), ..Canned::default() }.into();
+    }
     if blocks || !cases.is_empty() {
-        let (order, reply) = (Some(order), OneOrMany(reply.into_iter().collect()));
-        config.preset.settings.mocks.push(Mock { id, order, when, case: cases.into(), reply });
+        let mock = Mock { id, order: Some(order), selector, replies, case: cases.into() };
+        config.preset.settings.mocks.push(mock);
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! The data files: errors, mocks and custom responses.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -23,6 +22,14 @@ pub(super) const LONGEST_WAIT_SECONDS: u64 = 365 * 86_400;
 fn after_dynamic(value: &str) -> Option<&str> {
     let (start, rest) = value.split_at_checked(DYNAMIC.len())?;
     start.eq_ignore_ascii_case(DYNAMIC).then_some(rest)
+}
+
+/// Dev Proxy sends only the headers that a file lists, so no `content-type` is to be implied.
+pub(super) fn as_written(mut reply: Canned) -> Canned {
+    if reply.implies_json() {
+        reply.headers.0.insert("content-type".into(), OneOrMany::default());
+    }
+    reply
 }
 
 /// The list under `key`, which a data file must have.
@@ -54,7 +61,7 @@ impl Translation<'_> {
             let name = header.get("name").required()?.to_lowercase();
             let value = header.get("value").word()?.unwrap_or_default();
             if !RECOMPUTED.contains(&&*name) {
-                reply.headers.entry(name).or_default().0.push(value);
+                reply.headers.0.entry(name).or_default().0.push(value);
             }
         }
         reply.check().map_err(|problem| response.error(problem))?;
@@ -73,13 +80,13 @@ impl Translation<'_> {
         Ok(reply)
     }
 
-    fn finish(&mut self, reply: Canned, place: &Node) -> Arc<Canned> {
-        for (name, values) in &reply.headers {
+    fn finish(&mut self, reply: Canned, place: &Node) -> Canned {
+        for (name, values) in &reply.headers.0 {
             if values.iter().any(|value| after_dynamic(value).is_some()) {
                 self.note(place, format!("`{name}: {DYNAMIC}` is sent as it is written; it becomes a wait only in the retry header of an error or a limit"));
             }
         }
-        reply.into()
+        as_written(reply)
     }
 
     /// The cases of an errors file. `@dynamic` stands for `usual_wait` seconds.
@@ -100,7 +107,7 @@ impl Translation<'_> {
             let mut replies = Vec::new();
             for response in error.get("responses").items() {
                 let mut reply = self.response(&response, 400, Some(folder))?;
-                let values = reply.headers.get("retry-after").into_iter().flat_map(|v| v.iter());
+                let values = reply.headers.0.get("retry-after").into_iter().flat_map(|v| v.iter());
                 if let Some(rest) = values.filter_map(|value| after_dynamic(value)).next_back() {
                     let stated = rest.trim().strip_prefix('=').and_then(|n| n.trim().parse().ok());
                     let stated = stated.filter(|seconds| *seconds <= LONGEST_WAIT_SECONDS);
@@ -108,7 +115,7 @@ impl Translation<'_> {
                         self.note(&response, format!("`{DYNAMIC}{rest}` gives no whole number of seconds, so the wait is {usual_wait}s"));
                     }
                     reply.retry_after = Some(Span(Micros::secs(stated.unwrap_or(usual_wait))));
-                    reply.headers.remove("retry-after");
+                    reply.headers.0.remove("retry-after");
                 }
                 replies.push(self.finish(reply, &response));
             }
@@ -118,8 +125,12 @@ impl Translation<'_> {
                     "it has no `responses`, so the requests that it matches never fail",
                 );
             }
-            let when = self.request(&error.get("request"), None)?;
-            cases.extend(when.map(|when| Case { nth: None, when, reply: replies.into() }));
+            let selector = self.request(&error.get("request"), None)?;
+            cases.extend(selector.map(|selector| Case {
+                selector,
+                nth: None,
+                replies: replies.into(),
+            }));
         }
         Ok(cases)
     }
@@ -130,10 +141,10 @@ impl Translation<'_> {
             let (request, response) = (mock.get("request"), mock.get("response"));
             let mut reply = self.response(&response, 200, Some(folder))?;
             if response.get("body").is_absent() {
-                reply.headers.remove("content-type");
+                reply.headers.0.remove("content-type");
             } else {
                 let usual = OneOrMany::one("application/json");
-                reply.headers.entry("content-type".into()).or_insert(usual);
+                reply.headers.0.entry("content-type".into()).or_insert(usual);
             }
             if reply.body.contains(PLACEHOLDER) {
                 self.note(
@@ -141,12 +152,12 @@ impl Translation<'_> {
                     "its `@request` placeholders are sent as they are written",
                 );
             }
-            let reply = OneOrMany::one(self.finish(reply, &response));
+            let replies = self.finish(reply, &response).into();
             let nth = request.get("nth").whole(1, Count::MAX.0)?.map(Count);
-            cases.extend(self.request(&request, Some("GET"))?.map(|when| Case {
+            cases.extend(self.request(&request, Some("GET"))?.map(|selector| Case {
+                selector,
                 nth,
-                when,
-                reply,
+                replies,
             }));
         }
         Ok(cases)
@@ -157,7 +168,7 @@ impl Translation<'_> {
         &mut self,
         root: &Node,
         retry_header: &str,
-    ) -> Result<Arc<Canned>, ConfigError> {
+    ) -> Result<Canned, ConfigError> {
         if ["statusCode", "headers", "body"].iter().all(|key| root.get(key).is_absent()) {
             return Err(
                 root.error("it has no `statusCode`, `headers` or `body`; is it the right file?")
@@ -167,7 +178,11 @@ impl Translation<'_> {
         if root.get("statusCode").is_absent() {
             self.note(root, "it has no `statusCode`, so the limit refuses with 200; add 429");
         }
-        let values = reply.headers.get_mut(retry_header).into_iter().flat_map(|v| &mut v.0);
+        // With no `headers` at all, a window limit would add its `retry-after`.
+        if reply.headers.0.is_empty() {
+            reply.headers.0.insert(retry_header.into(), OneOrMany::default());
+        }
+        let values = reply.headers.0.get_mut(retry_header).into_iter().flat_map(|v| &mut v.0);
         for value in values.filter(|value| after_dynamic(value).is_some()) {
             *value = Canned::WAIT.into();
         }

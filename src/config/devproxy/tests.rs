@@ -76,7 +76,8 @@ fn a_body_that_a_terminal_would_act_on_is_printed_as_base64() {
     let (escape, text) = ("\x1b[2J\u{9b}", "a\t'''\r\n\"\"\"\\\n");
     let (settings, _) =
         load(&[("rc.json", &main), ("errors.json", errors), ("a", escape), ("b", text)]).unwrap();
-    let replies = &settings.faults[0].case[0].reply;
+    let choices = &settings.faults[0].case[0].replies.one_of;
+    let replies: Vec<_> = choices.iter().map(|choice| &choice.reply).collect();
     assert_eq!(replies.iter().map(|reply| &*reply.body).collect::<Vec<_>>(), ["", text, "\"c\""]);
     assert_eq!((replies[0].bytes(), replies[0].status), (escape.into(), Some(400)));
 }
@@ -87,7 +88,7 @@ fn a_body_that_is_one_placeholder_names_no_file() {
     let mocks =
         r#"{"mocks": [{"request": {"url": "*"}, "response": {"body": "@request.body.id"}}]}"#;
     let (settings, notes) = load(&[("rc.json", &main), ("mocks.json", mocks)]).unwrap();
-    assert_eq!(settings.mocks[0].case[0].reply[0].body, "\"@request.body.id\"");
+    assert_eq!(settings.mocks[0].case[0].replies.only.body, "\"@request.body.id\"");
     assert!(notes.contains("sent as they are written"), "{notes}");
 }
 

@@ -1,11 +1,9 @@
 //! Which requests a config, a plugin, an error or a mock is for.
 
-use std::collections::BTreeMap;
-
 use super::Translation;
 use crate::config::ConfigError;
 use crate::config::document::Node;
-use crate::traffic::{OneOrMany, UrlPattern, When};
+use crate::traffic::{HeaderPatterns, OneOrMany, Patterns, Selector, UrlPattern};
 
 pub(super) const MOST_URLS: usize = 1_000;
 
@@ -37,7 +35,7 @@ impl Translation<'_> {
         &mut self,
         request: &Node,
         usual_method: Option<&str>,
-    ) -> Result<Option<When>, ConfigError> {
+    ) -> Result<Option<Selector>, ConfigError> {
         let place = request.clone().object()?.get("url");
         let url = UrlPattern::from(place.required()?);
         let negated = url
@@ -48,24 +46,23 @@ impl Translation<'_> {
             return Ok(None);
         }
         let method = request.get("method").word()?.or(usual_method.map(String::from));
-        Ok(Some(When {
+        Ok(Some(Selector {
             url: OneOrMany::one(url),
             exact_case: true,
             method: OneOrMany(method.iter().map(|method| method.to_uppercase()).collect()),
             body_has: request.get("bodyFragment").text()?,
-            ..When::default()
+            ..Selector::default()
         }))
     }
 }
 
-pub(super) fn header_filter(
-    list: &Node,
-) -> Result<BTreeMap<String, OneOrMany<String>>, ConfigError> {
-    let mut filter = BTreeMap::<String, OneOrMany<String>>::new();
+/// One header that contains its text is enough.
+pub(super) fn header_filter(list: &Node) -> Result<OneOrMany<HeaderPatterns>, ConfigError> {
+    let mut filter = Vec::new();
     for item in list.items() {
         let item = item.object()?;
-        let texts = filter.entry(item.get("name").required()?.to_lowercase()).or_default();
-        texts.0.push(item.get("value").text()?.unwrap_or_default());
+        let (name, text) = (item.get("name").required()?, item.get("value").text()?);
+        filter.push(HeaderPatterns::one(&name, Patterns::containing(&text.unwrap_or_default())));
     }
-    Ok(filter)
+    Ok(filter.into())
 }

@@ -13,6 +13,7 @@ impl Bench {
             utc: epoch() + std::time::Duration::from(self.now),
             method: method.into(),
             api: crate::api::detect(&method.parse().unwrap(), path),
+            path: path.into(),
             target: Target { host: host.into(), ..Target::default() },
             ..Arrival::default()
         };
@@ -41,9 +42,10 @@ const WINDOW: &str = "[[limit]]\nkind = 'window'\nwindow = '90s'\n";
 
 #[test]
 fn a_window_charges_its_cost_and_shows_its_headers_late() {
-    let headers = "headers = { left = '{remaining}', of = '{limit}', reset = '{reset}', t = '{reset-epoch}' }";
-    let mut bench =
-        Bench::new(&format!("{WINDOW}requests = 5\ncost = 2\nheaders-from = '80%'\n{headers}"));
+    let headers = "pass-headers = { left = '{remaining}', of = '{limit}', reset = '{reset}', t = '{reset-epoch}' }";
+    let mut bench = Bench::new(&format!(
+        "{WINDOW}requests = 5\ncost = 2\npass-headers-from = '80%'\n{headers}"
+    ));
     assert_eq!(bench.get(1_000), "pass");
     let ends = epoch().as_second() + 91;
     assert_eq!(bench.get(2_500), format!("pass left=1 of=5 reset=89 t={ends}"));
@@ -81,7 +83,8 @@ fn a_reply_that_outlasts_its_window_opens_no_other() {
 
 #[test]
 fn a_hold_covers_the_host_and_a_faults_wait_starts_again() {
-    let fault = "[[fault]]\nname = 'custom'\norder = 1\ncount = 1\nreply = { retry-after = 5, headers = { own = '1' } }";
+    let fault =
+        "[[fault]]\nname = 'custom'\norder = 1\ncount = 1\nretry-after = 5\nheaders = { own = 1 }";
     let mut bench = Bench::new(&format!("[[hold]]\n{fault}"));
     assert_eq!(bench.get(0), "429 own=1 retry-after=5");
     assert_eq!(bench.ask(1_000, "GET b.test/x", "", None), "pass");
@@ -97,7 +100,7 @@ fn only_a_429_with_a_wait_of_ours_is_held_to() {
         ["status = 503, retry-after = 5", "headers = { retry-after = '5' }", "retry-after = 0"]
     {
         let mut bench = Bench::new(&format!(
-            "[[hold]]\n[[fault]]\nname = 'custom'\ncount = 1\nreply = {{ {reply} }}"
+            "[[hold]]\n[[fault]]\nname = 'custom'\ncount = 1\none-of = [{{ {reply} }}]"
         ));
         assert!(bench.get(0).contains("retry-after="));
         assert_eq!(bench.get(1), "pass", "{reply}");
@@ -106,7 +109,7 @@ fn only_a_429_with_a_wait_of_ours_is_held_to() {
 
 #[test]
 fn a_limits_hold_counts_down_in_its_own_header_until_a_refill() {
-    let limit = "requests = 1\nwhen.url = '*/x'\nreply.headers = { pause = '{wait}', own = '1' }";
+    let limit = "requests = 1\nurl = '*/x'\nheaders = { pause = '{wait}', own = '1' }";
     let mut bench = Bench::new(&format!("[[hold]]\n{WINDOW}{limit}"));
     assert_eq!([bench.get(0), bench.get(500)], ["pass", "429 own=1 pause=90"]);
     assert_eq!(bench.ask(60_500, "GET a.test/other", "", None), "429 pause=30");
@@ -116,7 +119,7 @@ fn a_limits_hold_counts_down_in_its_own_header_until_a_refill() {
 
 #[test]
 fn a_hold_begins_only_once_its_late_refusal_has_gone_out() {
-    let fault = "[[fault]]\nname = 'custom'\ncount = 1\ndelay = 3\nreply.retry-after = 2";
+    let fault = "[[fault]]\nname = 'custom'\ncount = 1\ndelay = 3\nretry-after = 2";
     let mut bench = Bench::new(&format!("[[hold]]\n{fault}"));
     let seen = [0, 2_000, 4_000].map(|millis| bench.get(millis));
     assert_eq!(seen, ["429 retry-after=2", "pass", "429 retry-after=2"]);
@@ -126,8 +129,8 @@ fn a_hold_begins_only_once_its_late_refusal_has_gone_out() {
 fn the_first_in_order_to_answer_spares_the_rest() {
     let run = |fault, limit, mock| {
         let mut bench = Bench::new(&format!(
-            "[[fault]]\nname = 'custom'\ncount = 1\nreply.status = 500\norder = {fault}\n\
-             {WINDOW}requests = 1\norder = {limit}\n[[mock]]\nreply.status = 201\norder = {mock}"
+            "[[fault]]\nname = 'custom'\ncount = 1\nstatus = 500\norder = {fault}\n\
+             {WINDOW}requests = 1\norder = {limit}\n[[mock]]\nstatus = 201\norder = {mock}"
         ));
         [(); 3].map(|()| bench.get(0)[..3].to_owned()).join(" ")
     };
@@ -141,10 +144,10 @@ fn the_first_in_order_to_answer_spares_the_rest() {
 fn a_mock_goes_by_its_first_fitting_case_and_stays_behind_the_limits() {
     let mut bench = Bench::new(
         "watch = ['!*/up', 'https://a.test/*']\n[[limit]]\nrpd = 7\n\
-         [[mock]]\nwhen.url = 'https://a.test/*'\nreply.status = 502\ncase = [\
-         { nth = 2, when.url = '*/x', reply.status = 202 },\
-         { when = { url = '*/x', method = 'get' }, reply.status = 200 },\
-         { when.body-has = 'Rush', reply.status = 201 }]",
+         [[mock]]\nurl = 'https://a.test/*'\nstatus = 502\ncase = [\
+         { nth = 2, url = '*/x', status = 202 },\
+         { url = '*/x', method = 'get', status = 200 },\
+         { body-has = 'Rush', status = 201 }]",
     );
     assert_eq!([0; 3].map(|at| bench.get(at)), ["200", "202", "200"]);
     assert_eq!(bench.ask(0, "POST a.test/y", "a RUSH job", None), "201");
@@ -157,7 +160,7 @@ fn a_mock_goes_by_its_first_fitting_case_and_stays_behind_the_limits() {
 #[test]
 fn replies_are_picked_by_weight_and_latencies_add_up_whoever_answers() {
     let mut bench = Bench::new(
-        "[[fault]]\nname = 'custom'\norder = 1\nreply = [{ status = 500, weight = 3 }, { status = 503 }]\n\
+        "[[fault]]\nname = 'custom'\norder = 1\none-of = [{ status = 500, weight = 3 }, { status = 503 }]\n\
          [[fault]]\nname = 'latency'\norder = 2\ndelay = 1\n\
          [[fault]]\nname = 'latency'\norder = 3\ndelay = 2\nlongest-delay = 4",
     );
@@ -178,7 +181,7 @@ fn replies_are_picked_by_weight_and_latencies_add_up_whoever_answers() {
 
 #[test]
 fn a_flag_resizes_a_window_in_place_of_limiting_its_requests_twice() {
-    let mut bench = Bench::new(&format!("{WINDOW}requests = 2\ncost = 2\nwhen.url = '*/x'"));
+    let mut bench = Bench::new(&format!("{WINDOW}requests = 2\ncost = 2\nurl = '*/x'"));
     bench
         .apply(Command::SetLimit { id: None, dimension: Dimension::Rpm, value: Some(Count(2)) })
         .unwrap();
@@ -194,4 +197,47 @@ fn a_limit_that_is_not_enforced_refuses_nothing() {
     ));
     assert_eq!([0; 3].map(|at| bench.get(at)), ["pass"; 3]);
     assert!(bench.apply(Command::Drain { scope: None, dimension: None }).is_err());
+}
+
+#[test]
+fn every_table_matches_by_the_same_keys() {
+    let tables = [
+        "[[fault]]\nname = 'custom'\nstatus = 418",
+        "[[fault]]\nname = 'custom'\n[[fault.case]]\nstatus = 418",
+        "[[mock]]\nstatus = 418",
+        "[[mock]]\n[[mock.case]]\nstatus = 418",
+        "[[limit]]\nkind = 'window'\nrequests = 1\ncost = 2\nstatus = 418",
+    ];
+    let keys = [
+        ("provider", "openai", "azure"),
+        ("host", "a.*", "b.*"),
+        ("model", "*", "o3"),
+        ("path", "/x", "/y"),
+        ("url", "https://a.test/x?q=*", "*/x"),
+        ("method", "post", "GET"),
+        ("body-has", "RUSH", "calm"),
+    ];
+    for (table, (key, matching, other)) in tables.iter().flat_map(|t| keys.map(|key| (t, key))) {
+        let answers = [matching, other].map(|value| {
+            let mut bench = Bench::new(&format!("{table}\n{key} = '{value}'"));
+            bench.ask(0, "POST a.test/x?q=1", "rush", None).starts_with("418")
+        });
+        assert_eq!(answers, [true, false], "{table}\n{key}");
+    }
+}
+
+#[test]
+fn a_custom_fault_sends_its_wait_and_labels_only_json_as_json() {
+    let cases = [
+        ("retry-after = '5s'", "429 retry-after=5"),
+        ("retry-after = 5\none-of = [{ retry-after = 2 }]", "429 retry-after=2"),
+        ("body = '{}'", "429 content-type=application/json"),
+        ("body = 'full'", "429"),
+        ("body = '{}'\nheaders.Content-Type = 'text/x'", "429 content-type=text/x"),
+        ("body = '{}'\nheaders.content-type = []", "429"),
+    ];
+    for (keys, expected) in cases {
+        let mut bench = Bench::new(&format!("[[fault]]\nname = 'custom'\n{keys}"));
+        assert_eq!(bench.get(0), expected, "{keys}");
+    }
 }

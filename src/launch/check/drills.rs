@@ -7,7 +7,7 @@ use crate::ledger::audit::Report;
 use crate::traffic::text::named_enum;
 use crate::traffic::{
     Api, Arrival, Cause, ClockStart, Count, Fault, FaultKind, Fingerprint, Hint, Limit, Micros,
-    Patterns, Settings, Span,
+    Patterns, Selector, Settings, Span,
 };
 
 /// The id of the fault that a drill lifts by the clock.
@@ -71,7 +71,8 @@ impl Habits {
     /// A fault that lasts, aimed past any request for a list of models or the like.
     fn lasting(&self, kind: FaultKind, retry_after: Option<Hint>) -> Fault {
         let routes = self.routes.iter().filter(|_| self.other_requests);
-        Fault { id: SPELL.into(), path: Patterns::new(routes), retry_after, ..Fault::new(kind) }
+        let selector = Selector { path: Patterns::new(routes), ..Selector::default() };
+        Fault { id: SPELL.into(), selector, retry_after, ..Fault::new(kind) }
     }
 
     /// It has lifted by the time the app sees it, so an app that gives up on it has lost a call.

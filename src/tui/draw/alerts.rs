@@ -47,11 +47,7 @@ pub fn faults(ui: &Ui, width: usize, tall: bool) -> Vec<Text> {
     let room = width.saturating_sub(clear.width() + 2);
     let (mut lines, mut unlisted): (Vec<Text>, _) = (Vec::new(), 0);
     for active in &ui.faults {
-        let Fault { provider, host, path, model, header, when, .. } = &active.fault;
-        let narrowed = provider.is_some()
-            || [host, path, model].iter().any(|only| !only.is_empty())
-            || !header.is_empty()
-            || !when.is_empty();
+        let narrowed = !active.fault.selector.is_empty();
         let narrowed = theme.muted.paint(if narrowed { " (where it matches)" } else { "" });
         let words = join![
             theme.injected.bold().paint(active.fault.title()),

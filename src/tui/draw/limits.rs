@@ -11,7 +11,7 @@ use super::panel::Panel;
 use super::{chart, outlook};
 use crate::ledger::{Gauge, Scope};
 use crate::traffic::text::compact;
-use crate::traffic::{ActiveFault, Command, Dimension, Limit, LimitKind, Pool, Step, When};
+use crate::traffic::{ActiveFault, Command, Dimension, Limit, LimitKind, Pool, Selector, Step};
 use crate::tui::gauges::{GaugeName, covered_by};
 use crate::tui::mouse::Target;
 use crate::tui::theme::Ink;
@@ -108,9 +108,13 @@ fn listing(ui: &Ui, area: Rect, roomy: bool) -> Listing {
 fn in_force(ui: &Ui, width: usize) -> Vec<Text> {
     let (theme, state) = (&ui.theme, &ui.snapshot.state);
     let (scope, gauge) = ui.selected_gauge();
-    let matched = |id: &str, when: &When| {
-        let requests = if when.is_empty() { "every request".to_owned() } else { when.to_string() };
-        hanging(Ink::PLAIN.bold().paint(format!("{id}  ")), &requests, Ink::PLAIN, width)
+    let matched = |id: &str, selector: &Selector| {
+        hanging(
+            Ink::PLAIN.bold().paint(format!("{id}  ")),
+            &selector.to_string(),
+            Ink::PLAIN,
+            width,
+        )
     };
     let sections: [(&str, Vec<Text>); 6] = [
         ("Selected limit", about(ui, scope, gauge, width)),
@@ -118,11 +122,11 @@ fn in_force(ui: &Ui, width: usize) -> Vec<Text> {
         ("Faults", ui.faults.iter().flat_map(|active| fault(ui, active, width)).collect()),
         (
             "Holds, which enforce the waits we ask for",
-            state.holds.iter().flat_map(|hold| matched(&hold.id, &hold.when)).collect(),
+            state.holds.iter().flat_map(|hold| matched(&hold.id, &hold.selector)).collect(),
         ),
         (
             "Mocks, which answer for the upstream",
-            state.mocks.iter().flat_map(|mock| matched(&mock.id, &mock.when)).collect(),
+            state.mocks.iter().flat_map(|mock| matched(&mock.id, &mock.selector)).collect(),
         ),
         ("Timeline", state.timeline.iter().flat_map(|one| step(ui, one, width)).collect()),
     ];
@@ -231,11 +235,7 @@ fn fault(ui: &Ui, active: &ActiveFault, width: usize) -> Vec<Text> {
         [kind] => kind.meaning().to_owned(),
         _ => names.join(", "),
     }];
-    about.extend(fault.provider.map(|provider| format!("only {provider}")));
-    let patterns = [("host", &fault.host), ("path", &fault.path), ("model", &fault.model)];
-    let patterns = patterns.iter().filter(|(_, patterns)| !patterns.is_empty());
-    about.extend(patterns.map(|(what, patterns)| format!("{what} {patterns}")));
-    about.extend((!fault.when.is_empty()).then(|| fault.when.to_string()));
+    about.extend((!fault.selector.is_empty()).then(|| format!("only {}", fault.selector)));
     about.extend(fault.retry_after.map(|hint| format!("wait hint {hint}")));
     let title = theme.injected.bold().paint(format!("{}  ", fault.title()));
     let mut lines = hanging(title, &remaining(active, ui.now), Ink::PLAIN, width);

@@ -5,7 +5,7 @@ use crate::ledger::script::{arrival, begin, end, success};
 use crate::traffic::Dimension::{Rpm, Tpm};
 use crate::traffic::{
     Arrival, Cause, Command, Count, Dimension, Event, Fault, FaultKind, Hint, Limit, Micros,
-    Origin, Outcome, Patterns, Provider, Span, Target,
+    Origin, Outcome, Patterns, Provider, Selector, Span, Target,
 };
 use crate::tui::input::Next;
 use crate::tui::keys::{SLOW_DOWN, SPEND_LIMIT};
@@ -160,7 +160,7 @@ fn a_limit_that_no_request_has_used_can_be_edited_too() {
     let mut settings = story::settings();
     settings.limits.push(Limit {
         id: "o3".into(),
-        model: Patterns::new(["o3*"]),
+        selector: Selector { model: Patterns::new(["o3*"]), ..Selector::default() },
         rpd: Some(Count(100)),
         ..Limit::default()
     });

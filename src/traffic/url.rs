@@ -1,13 +1,12 @@
-//! Choosing requests by what the app sent: URL, method, headers and body.
+//! Patterns for whole URLs, as `watch` and `url` take them.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatchPattern;
 
+use super::OneOrMany;
 use super::text::printable;
-use super::{OneOrMany, is_default};
 
 /// A `?` is part of URLs, so `*` is the only wildcard.
 type Stars = WildMatchPattern<'*', '\0'>;
@@ -111,50 +110,6 @@ impl Urls {
     /// With no pattern that includes, whatever is not excluded is meant.
     pub fn includes_the_rest(&self) -> bool {
         self.iter().all(|pattern| pattern.excludes)
-    }
-}
-
-/// A `when` table of a preset. A request must fit each key that it has.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default, rename_all = "kebab-case")]
-pub struct When {
-    #[serde(skip_serializing_if = "is_default")]
-    pub url: Urls,
-    #[serde(skip_serializing_if = "is_default")]
-    pub exact_case: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub method: OneOrMany<String>,
-    /// One of these headers must contain one of its texts, in any case.
-    #[serde(skip_serializing_if = "is_default")]
-    pub header_has: BTreeMap<String, OneOrMany<String>>,
-    /// In any case. A GET has no body, and always fits.
-    #[serde(skip_serializing_if = "is_default")]
-    pub body_has: Option<String>,
-}
-
-impl When {
-    pub fn is_empty(&self) -> bool {
-        self.url.is_empty()
-            && self.method.is_empty()
-            && self.header_has.is_empty()
-            && self.body_has.is_none()
-    }
-
-    pub fn check(&self) -> Result<(), String> {
-        self.url.iter().try_for_each(UrlPattern::check)
-    }
-}
-
-/// For people: `GET https://example.com/* with header x-team`.
-impl fmt::Display for When {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let urls: Vec<String> = self.url.iter().map(ToString::to_string).collect();
-        let names: Vec<&str> = self.header_has.keys().map(String::as_str).collect();
-        let header = (!names.is_empty()).then(|| format!("with header {}", names.join(" or ")));
-        let body = self.body_has.as_ref().map(|text| format!("with `{text}` in the body"));
-        let parts = [self.method.join(" or "), urls.join(", ")].into_iter().chain(header);
-        let parts: Vec<String> = parts.chain(body).filter(|part| !part.is_empty()).collect();
-        f.write_str(&parts.join(" "))
     }
 }
 
