@@ -1,6 +1,5 @@
-//! Events on their way to a slower reader, and the recent ones kept for a late recording.
+//! Events on their way to a slower reader: the recording's writer, or a subscriber.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
@@ -20,7 +19,7 @@ pub struct Batch {
     pub events: Vec<Event>,
     /// For the retries that begin here.
     pub links: Vec<(AttemptId, Link)>,
-    bytes: usize,
+    pub(super) bytes: usize,
 }
 
 impl Batch {
@@ -72,38 +71,6 @@ impl Missed {
     }
 }
 
-/// The latest events, up to a budget of memory.
-pub struct History {
-    batches: VecDeque<Arc<Batch>>,
-    bytes: usize,
-    most_bytes: usize,
-    forgotten: Missed,
-}
-
-impl History {
-    pub fn new(with_bodies: bool) -> Self {
-        let most_bytes = if with_bodies { 64 << 20 } else { 8 << 20 };
-        Self { batches: VecDeque::new(), bytes: 0, most_bytes, forgotten: Missed::default() }
-    }
-
-    pub fn push(&mut self, batch: Arc<Batch>) {
-        self.bytes += batch.bytes;
-        self.batches.push_back(batch);
-        while self.bytes > self.most_bytes
-            && let Some(oldest) = self.batches.pop_front()
-        {
-            self.bytes -= oldest.bytes;
-            self.forgotten.add(&oldest.events);
-        }
-    }
-
-    /// Sends all that is remembered, starting with a checkpoint.
-    pub fn send_to(&self, sender: &mut FeedSender) {
-        sender.send(&Batch::new(self.forgotten.summary(), Vec::new()));
-        self.batches.iter().for_each(|batch| sender.send(batch));
-    }
-}
-
 /// Never blocks. A reader that falls too far behind gets a gap in place of what it missed.
 pub struct FeedSender {
     sender: UnboundedSender<Arc<Batch>>,
@@ -121,7 +88,7 @@ impl FeedSender {
         if self.waiting_bytes.load(Relaxed) > MOST_WAITING_BYTES {
             self.missed.add(&batch.events);
         } else if !batch.events.is_empty() {
-            self.own_up();
+            self.send_gap();
             self.enqueue(batch.clone());
         }
     }
@@ -134,7 +101,7 @@ impl FeedSender {
         self.missed.count > 0
     }
 
-    fn own_up(&mut self) {
+    fn send_gap(&mut self) {
         if self.is_behind() {
             let summary = std::mem::take(&mut self.missed).summary();
             self.enqueue(Batch::new(summary, Vec::new()));
@@ -150,7 +117,7 @@ impl FeedSender {
 
 impl Drop for FeedSender {
     fn drop(&mut self) {
-        self.own_up();
+        self.send_gap();
     }
 }
 
@@ -182,15 +149,15 @@ impl Iterator for Feed {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn ticks(count: usize) -> Arc<Batch> {
+    pub fn ticks(count: usize) -> Arc<Batch> {
         Batch::new(vec![Event::Tick { at: Micros::SECOND }; count], Vec::new())
     }
 
     /// How many events arrived, and how many were reported lost.
-    fn tally(feed: Feed) -> (usize, u64) {
+    pub fn tally(feed: Feed) -> (usize, u64) {
         feed.flat_map(|batch| batch.events.clone()).fold(
             (0, 0),
             |(seen, missed), event| match event {
@@ -208,21 +175,5 @@ mod tests {
         let (seen, lost) = tally(feed);
         assert!(lost > 0);
         assert_eq!(seen as u64 + lost, 300_000);
-    }
-
-    #[test]
-    fn a_history_that_overflowed_still_starts_with_the_settings() {
-        let mut history = History::new(false);
-        let checkpoint = Event::Checkpoint { at: Micros::ZERO, state: Arc::default() };
-        history.push(Batch::new(vec![checkpoint.clone()], Vec::new()));
-        (0..20).for_each(|_| history.push(ticks(1_000)));
-        let (mut sender, mut feed) = Feed::open();
-        history.send_to(&mut sender);
-        drop(sender);
-        assert_eq!(
-            feed.next().unwrap().events,
-            [checkpoint, Event::Gap { at: Micros::SECOND, lost: 9_001 }]
-        );
-        assert_eq!(tally(feed), (11_000, 0));
     }
 }

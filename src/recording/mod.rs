@@ -1,27 +1,31 @@
 //! Recordings: a header line, then one JSON line for each event. `docs/recordings.md` has the format.
 
 mod feed;
-mod lines;
+mod history;
+mod parsers;
 mod reader;
 mod replay;
 mod writer;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use crate::traffic::RunInfo;
-pub use feed::{Batch, Feed, FeedSender, History, weight};
+pub use feed::{Batch, Feed, FeedSender, weight};
+pub use history::History;
 pub use reader::{Bookmark, Reader, is_recording};
 pub use replay::Replay;
 pub use writer::{Recorder, RecordingStatus};
 
 const FORMAT: &str = "throttlelab";
 /// Raised only when an older program would misread a file. Every earlier version must still open.
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    format: String,
-    version: u32,
-    #[serde(flatten)]
-    info: RunInfo,
+/// The version of the format, if `line` is a header of any version.
+fn header_version(line: &str) -> Option<u64> {
+    #[derive(Deserialize)]
+    struct Label {
+        format: String,
+        version: u64,
+    }
+    let label = serde_json::from_str::<Label>(line).ok()?;
+    (label.format == FORMAT).then_some(label.version)
 }

@@ -2,13 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
-use serde::Deserialize;
 
-use super::lines::{Block, Line, Parsers};
-use super::{FORMAT, Header, VERSION};
+use super::parsers::{Block, Line, Parsers};
+use super::{FORMAT, VERSION, header_version};
 use crate::config::ConfigError;
 use crate::traffic::text::{clip, printable};
 use crate::traffic::{Event, RunInfo};
@@ -20,17 +19,10 @@ const LONGEST_HEADER: u64 = 1 << 20;
 const BLOCK: u64 = 256 << 10;
 const READ_AHEAD: usize = 4 << 20;
 
-type Source = BufReader<DecodeReaderBytes<File, Vec<u8>>>;
+type Source = BufReader<DecodeReaderBytes<Box<dyn Read + Send>, Vec<u8>>>;
 
-fn decoded(file: File) -> Source {
+fn decoded(file: Box<dyn Read + Send>) -> Source {
     BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
-}
-
-/// Read first, since a newer header might not fit [`Header`].
-#[derive(Deserialize)]
-struct Kind {
-    format: String,
-    version: u64,
 }
 
 /// A file, read as far as the end of its first line that is not blank.
@@ -40,7 +32,7 @@ struct Opening {
 }
 
 impl Opening {
-    fn of(file: File) -> io::Result<Self> {
+    fn of(file: Box<dyn Read + Send>) -> io::Result<Self> {
         let (mut source, mut text) = (decoded(file), Vec::new());
         let (mut head, mut start) = (source.by_ref().take(LONGEST_HEADER), 0);
         while head.read_until(b'\n', &mut text)? > 0 && text[start..].trim_ascii().is_empty() {
@@ -49,15 +41,17 @@ impl Opening {
         Ok(Self { source, text })
     }
 
-    fn version(&self) -> Option<u64> {
-        let kind = serde_json::from_slice::<Kind>(&self.text).ok()?;
-        (kind.format == FORMAT).then_some(kind.version)
+    /// The header's text, and the version of the format.
+    fn header(&self) -> Option<(&str, u64)> {
+        let text = str::from_utf8(&self.text).ok()?;
+        Some((text, header_version(text)?))
     }
 }
 
 /// Whether this is a regular file that begins as a recording of any version does.
 pub fn is_recording(path: &Path) -> bool {
-    path.is_file() && File::open(path).and_then(Opening::of).is_ok_and(|o| o.version().is_some())
+    let opening = || File::open(path).and_then(|file| Opening::of(Box::new(file)));
+    path.is_file() && opening().is_ok_and(|opening| opening.header().is_some())
 }
 
 /// A place between two events of one file.
@@ -68,7 +62,8 @@ pub struct Bookmark {
 }
 
 pub struct Reader {
-    path: PathBuf,
+    /// For messages.
+    name: String,
     /// None once it has all been read.
     source: Option<Source>,
     parsers: Parsers,
@@ -84,38 +79,43 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self, ConfigError> {
-        let shown = path.display();
-        let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
         let length = file.metadata().map_or(0, |metadata| metadata.len());
-        let opening = Opening::of(file).map_err(|error| unreadable(path, &error))?;
-        let Some(version) = opening.version() else {
+        Ok(Self { length, ..Self::of(name, Box::new(file))? })
+    }
+
+    /// Reads a stream of unknown length, which messages call `name`.
+    pub fn of(name: String, stream: Box<dyn Read + Send>) -> Result<Self, ConfigError> {
+        let opening = Opening::of(stream).map_err(|error| unreadable(&name, &error))?;
+        let Some((header, version)) = opening.header() else {
             return Err(ConfigError(format!(
-                "{shown} is not a recording: its first line should be {{\"format\":\"{FORMAT}\",…}}. \
-                 Make one with --record FILE or the r key; if this is one, undo any reformatting, since \
-                 each event takes one line that ends in LF or CRLF"
+                "{name} is not a recording: its first line should be {{\"format\":\"{FORMAT}\",…}}. \
+                 Make one with --record FILE or the r key; if this is one, undo any compression or \
+                 reformatting, since each event takes one line that ends in LF or CRLF"
             )));
         };
-        if version > VERSION.into() {
+        if version > VERSION {
             return Err(ConfigError(format!(
-                "{shown} is in a newer format (version {version}) than this throttlelab reads \
+                "{name} is in a newer format (version {version}) than this throttlelab reads \
                  (up to {VERSION}); upgrade throttlelab"
             )));
         }
         let lines_before_block = memchr::memchr_iter(b'\n', &opening.text).count() as u64;
-        let header: Header = serde_json::from_slice(&opening.text).map_err(|error| {
-            ConfigError(format!("{shown}: its first line is damaged ({})", reason(&error)))
+        let info = serde_json::from_str(header).map_err(|error| {
+            ConfigError(format!("{name}: its first line is damaged ({})", reason(&error)))
         })?;
         Ok(Self {
-            path: path.into(),
+            name,
             source: Some(opening.source),
             parsers: Parsers::start(),
-            info: header.info,
+            info,
             block: Block::default(),
             lines_before_block,
             block_end: opening.text.len() as u64,
             position: opening.text.len() as u64,
             line: lines_before_block,
-            length,
+            length: 0,
             torn: false,
         })
     }
@@ -142,7 +142,7 @@ impl Reader {
             .filter(|()| encoding_rs::Encoding::for_bom(&start).is_none())?;
         file.seek(SeekFrom::Start(bookmark.position)).ok()?;
         let Bookmark { position, line } = bookmark;
-        let (source, reader) = (Some(decoded(file)), Self::open(path).ok()?);
+        let (source, reader) = (Some(decoded(Box::new(file))), Self::open(path).ok()?);
         Some(Self {
             source,
             lines_before_block: line,
@@ -153,6 +153,7 @@ impl Reader {
         })
     }
 
+    /// Zero if it is not known.
     pub fn length(&self) -> u64 {
         self.length
     }
@@ -187,42 +188,63 @@ impl Reader {
                 self.line = self.lines_before_block + line.number;
                 return Ok(Some(Line { number: self.line, ..line }));
             }
-            self.read_ahead().map_err(|error| unreadable(&self.path, &error))?;
+            self.read_ahead().map_err(|error| unreadable(&self.name, &error))?;
             let Some(block) = self.parsers.take() else { return Ok(None) };
             self.lines_before_block += self.block.line_count;
             self.block_end += block.bytes as u64;
             self.block = block;
         }
     }
-}
 
-fn unreadable(path: &Path, error: &io::Error) -> ConfigError {
-    ConfigError(format!("cannot read {}: {error}", path.display()))
-}
-
-fn reason(error: &serde_json::Error) -> String {
-    let error = error.to_string();
-    printable(clip(error.split(" at line ").next().unwrap_or_default(), 200)).into_owned()
+    /// What is wrong with a line that is no event, and what to do about it.
+    fn complaint(&self, error: &serde_json::Error, is_header: bool) -> String {
+        let (reason, release) = (reason(error), printable(clip(&self.info.release, 40)));
+        if is_header {
+            "another recording begins here; give each a file of its own".into()
+        } else if error.is_data() && is_later(&release) {
+            format!(
+                "throttlelab {release} wrote something here that this release does not know \
+                 ({reason}); upgrade throttlelab"
+            )
+        } else {
+            format!("this line is damaged ({reason}); delete it to read the rest")
+        }
+    }
 }
 
 impl Iterator for Reader {
     type Item = Result<Event, ConfigError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (number, error, whole) = match self.next_line().transpose()? {
-            Ok(Line { event: Ok(event), .. }) => return Some(Ok(event)),
-            Ok(Line { number, event: Err(error), whole, .. }) => (number, error, whole),
+        let Line { number, event, whole, is_header, .. } = match self.next_line().transpose()? {
+            Ok(line) => line,
             Err(error) => return Some(Err(error)),
+        };
+        let error = match event {
+            Ok(event) => return Some(Ok(event)),
+            Err(error) => error,
         };
         // A writer that was killed leaves its last line torn.
         self.torn = (error.is_eof() || !whole) && matches!(self.next_line(), Ok(None));
-        (!self.torn).then(|| {
-            let (path, reason) = (self.path.display(), reason(&error));
-            Err(ConfigError(format!(
-                "{path}:{number}: this line is damaged ({reason}); delete it to read the rest"
-            )))
-        })
+        let message = format!("{}:{number}: {}", self.name, self.complaint(&error, is_header));
+        (!self.torn).then_some(Err(ConfigError(message)))
     }
+}
+
+fn is_later(release: &str) -> bool {
+    let numbers = |release: &str| -> Vec<u64> {
+        release.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect()
+    };
+    numbers(release) > numbers(env!("CARGO_PKG_VERSION"))
+}
+
+fn unreadable(name: &str, error: &io::Error) -> ConfigError {
+    ConfigError(format!("cannot read {name}: {error}"))
+}
+
+fn reason(error: &serde_json::Error) -> String {
+    let error = error.to_string();
+    printable(clip(error.split(" at line ").next().unwrap_or_default(), 200)).into_owned()
 }
 
 #[cfg(test)]
@@ -263,6 +285,21 @@ mod tests {
         assert!(reader.by_ref().map(|event| event.unwrap().at().0).eq(1..40_000));
         assert!(reader.position() + 1 == reader.length() && reader.length() > 3 * BLOCK);
         assert!(read(&(text + "oops\n")).unwrap_err().contains(":79998: this line is damaged"));
+    }
+
+    #[test]
+    fn lines_that_are_not_damage_get_no_advice_to_delete_them() {
+        let joined = read(&CLEAN.repeat(2)).unwrap_err();
+        assert!(joined.contains(":4: another recording begins here"), "{joined}");
+        let unknown = CLEAN.replacen("tick", "tock", 1);
+        let by = |release| unknown.replace("n\":1", &format!("n\":1,\"release\":\"{release}\""));
+        assert!(read(&by("99.0.0")).unwrap_err().ends_with("upgrade throttlelab"));
+        assert!(read(&by("0.0.1")).unwrap_err().contains("is damaged"));
+    }
+
+    #[test]
+    fn fields_of_a_later_release_are_passed_over() {
+        assert_eq!(read(&CLEAN.replace("1}", "1,\"new\":[{}]}")), Ok(2));
     }
 
     #[test]

@@ -42,7 +42,8 @@ fn key(request: &Arrival, body: &str) -> u128 {
         json.to_string()
     });
     // One base URL can have `/v1` where another leaves it to the SDK.
-    let path = request.path.strip_prefix("/v1/").map_or(&*request.path, |_| &request.path[3..]);
+    let unversioned = request.path.strip_prefix("/v1").filter(|rest| rest.starts_with('/'));
+    let path = unversioned.unwrap_or(&request.path);
     xxh3_128([&request.method, path, canonical.as_deref().unwrap_or(body)].join("\n").as_bytes())
 }
 
@@ -70,19 +71,17 @@ impl Replay {
                 "{shown} holds no bodies to replay; record it again with --record-bodies"
             )));
         }
-        let (mut open, mut replies, mut bytes) = (HashMap::new(), HashMap::<u128, Turns>::new(), 0);
+        let (mut in_flight, mut replies, mut bytes) =
+            (HashMap::new(), HashMap::<u128, Turns>::new(), 0);
         for event in reader {
             match event? {
                 Event::Begin(arrival) => {
-                    open.extend(
-                        arrival
-                            .body
-                            .as_ref()
-                            .map(|body| (arrival.id, (key(&arrival, body), arrival.at))),
-                    );
+                    if let Some(body) = &arrival.body {
+                        in_flight.insert(arrival.id, (key(&arrival, body), arrival.at));
+                    }
                 }
                 Event::End(outcome) => {
-                    let Some((key, arrived)) = open.remove(&outcome.id) else { continue };
+                    let Some((key, arrived)) = in_flight.remove(&outcome.id) else { continue };
                     let Some(reply) = servable(&outcome, arrived) else { continue };
                     bytes += reply.chunks.iter().map(|(_, chunk)| chunk.len()).sum::<usize>();
                     if bytes > MOST_REPLY_BYTES {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::feed::Missed;
-use super::{Batch, FORMAT, Feed, FeedSender, Header, History, VERSION};
+use super::{Batch, FORMAT, Feed, FeedSender, History, VERSION};
 use crate::config::ConfigError;
 use crate::platform::create_private;
 use crate::traffic::{Event, Micros, RunInfo};
@@ -24,6 +24,15 @@ pub struct RecordingStatus {
     pub lost: u64,
     /// Why events were last lost.
     pub trouble: Option<String>,
+}
+
+/// A recording's first line.
+#[derive(Serialize)]
+struct Header<'a> {
+    format: &'static str,
+    version: u64,
+    #[serde(flatten)]
+    info: &'a RunInfo,
 }
 
 pub struct Recorder {
@@ -50,9 +59,7 @@ impl Recorder {
             })
         };
         let mut lines = Lines::new(create_private(path).map_err(failed)?);
-        lines
-            .append(&[Header { format: FORMAT.into(), version: VERSION, info: info.clone() }])
-            .map_err(failed)?;
+        lines.append(&[Header { format: FORMAT, version: VERSION, info }]).map_err(failed)?;
 
         let status =
             RecordingStatus { path: path.into(), since: now, ..RecordingStatus::default() };
@@ -124,7 +131,7 @@ fn write_all(mut lines: Lines<impl Disk>, feed: Feed, status: &Mutex<RecordingSt
     /// Bounds the buffer, and what one failed write can take with it.
     const EVENTS_PER_WRITE: usize = 64;
     let mut missed = Missed::default();
-    // The last write's place and events, which can give way to the count of what was lost.
+    // Where the last write began, and its events.
     let mut last_write = (lines.length, Vec::new());
     for batch in feed {
         for events in batch.events.chunks(EVENTS_PER_WRITE) {
@@ -145,6 +152,7 @@ fn write_all(mut lines: Lines<impl Disk>, feed: Feed, status: &Mutex<RecordingSt
             }
         }
     }
+    // On a full disk, the count of what was lost takes the place of the last write.
     let gap_alone = |missed: &Missed| Vec::from_iter(missed.summary().pop());
     if lines.append(&gap_alone(&missed)).is_err() && lines.disk.cut_to(last_write.0).is_ok() {
         lines.length = last_write.0;

@@ -5,6 +5,7 @@ use std::num::NonZero;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
+use super::header_version;
 use crate::traffic::Event;
 
 /// Beyond this many, the thread that takes the events cannot keep up.
@@ -19,6 +20,7 @@ pub struct Line {
     pub rest: usize,
     /// Whether a line feed ends it.
     pub whole: bool,
+    pub is_header: bool,
 }
 
 /// A run of lines, parsed.
@@ -37,14 +39,16 @@ impl Block {
             let end = memchr::memchr(b'\n', rest);
             let line = rest.split_off(..end.map_or(rest.len(), |end| end + 1)).unwrap_or_default();
             block.line_count += 1;
-            let event = match str::from_utf8(line.trim_ascii()) {
+            // Checking the whole line at once is quicker than string by string.
+            let text = str::from_utf8(line.trim_ascii());
+            let event = match text {
                 Ok("") => continue,
-                // Checking the whole line at once is quicker than string by string.
                 Ok(text) => serde_json::from_str(text),
                 Err(error) => Err(serde::de::Error::custom(error)),
             };
+            let is_header = event.is_err() && text.ok().and_then(header_version).is_some();
             let (number, whole) = (block.line_count, end.is_some());
-            block.lines.push_back(Line { number, event, rest: rest.len(), whole });
+            block.lines.push_back(Line { number, event, rest: rest.len(), whole, is_header });
         }
         block
     }
