@@ -43,6 +43,6 @@ pub fn run(Args { before, after, format, destination }: &Args) -> anyhow::Result
 
 fn read(path: &Path, reading: Reading) -> Result<Run, ConfigError> {
     let (upstream, mut conditions) = (reading.info().upstream.clone(), Conditions::default());
-    let report = reading.audit(|event| conditions.apply(event))?.report();
+    let report = reading.audit(&mut |event| conditions.apply(event))?.report();
     Ok(Run { file: path.display().to_string(), upstream, conditions, report })
 }

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 
 use super::output::wants_colour;
 use crate::config::ConfigError;
-use crate::platform::{Readers, set_readers};
+use crate::platform::{Readers, create_private, set_readers};
 use crate::recording::is_recording;
 
 #[derive(clap::Args)]
@@ -86,6 +86,10 @@ impl Destination {
 }
 
 fn create(path: &Path, private: bool) -> io::Result<File> {
+    // Whoever opened a new file before it was made private could go on reading it.
+    if private && !path.exists() && !path.is_symlink() {
+        return create_private(path);
+    }
     let file = File::create(path)?;
     if private && file.metadata()?.is_file() {
         set_readers(&file, Readers::Owner)?;

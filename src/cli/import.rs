@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::devproxy::Overrides;
 use super::output::{note, print};
+use super::reading::Reading;
 use super::whatif::read;
 use crate::config::{self, ConfigError, Document, Imported};
 use crate::ledger::audit::Report;
@@ -74,7 +75,10 @@ impl Source {
         };
         let file = copy.as_ref().map_or(&*name, NamedTempFile::path);
         if is_recording(file) || file.extension().is_some_and(|ending| ending == "jsonl") {
-            let trace = read(file)?;
+            let trace = read(match &copy {
+                Some(copy) => Reading::of_stream(&name, Box::new(copy.reopen()?))?,
+                None => Reading::open(file)?,
+            })?;
             return Ok(Self::Recording((whatif::incident(&trace), trace.recorded).into()));
         }
         let document = Document::read_as(file, &name).map_err(|ConfigError(fault)| {

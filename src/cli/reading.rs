@@ -1,6 +1,6 @@
 //! A recording's events, with progress on stderr once reading takes more than a moment.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -31,17 +31,31 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// `-` is standard input.
     pub fn open(path: &Path) -> Result<Self, ConfigError> {
+        if path == "-" {
+            return Self::of_stream(path, Box::new(io::stdin()));
+        }
+        Ok(Self::new(path, Reader::open(path)?))
+    }
+
+    /// `path` only names it.
+    pub fn of_stream(path: &Path, stream: Box<dyn Read + Send>) -> Result<Self, ConfigError> {
+        let path = if path == "-" { Path::new("standard input") } else { path };
+        Ok(Self::new(path, Reader::of(path.display().to_string(), stream)?))
+    }
+
+    fn new(path: &Path, reader: Reader) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(Self {
-            reader: Reader::open(path)?,
+        Self {
+            reader,
             // Short enough not to wrap, which would keep the line from being redrawn.
             name: printable(&name).chars().take(40).collect(),
             terminal: io::stderr().is_terminal(),
             checked_at: 0,
             due: None,
             drawn: false,
-        })
+        }
     }
 
     pub fn info(&self) -> &RunInfo {
@@ -49,7 +63,7 @@ impl Reading {
     }
 
     /// Folds every event, after showing it to `also`.
-    pub fn audit(mut self, mut also: impl FnMut(&Event)) -> Result<Audit, ConfigError> {
+    pub fn audit(mut self, also: &mut dyn FnMut(&Event)) -> Result<Audit, ConfigError> {
         let (mut audit, mut attempts, mut reset) = (Audit::default(), 0, None);
         for event in &mut self {
             let event = event?;

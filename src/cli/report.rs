@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use super::destination::Destination;
 use super::reading::Reading;
 use crate::config::ConfigError;
-use crate::report::{self, Attempts, Csv, Har, Placed, Support};
+use crate::report::{self, AttemptList, Csv, Har, ListedAttempt, Support};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording
+    /// A recording; `-` is standard input
     file: PathBuf,
     /// How to write it [default: text]
     #[arg(long, short, ignore_case = true)]
@@ -51,7 +51,7 @@ pub fn run(Args { file, format, support, destination }: &Args) -> anyhow::Result
         return write_support(reading, *format, destination);
     }
     let summary = |reading: Reading, render: &dyn Fn(&_) -> String| {
-        destination.write(&render(&reading.audit(|_| ())?.report()))
+        destination.write(&render(&reading.audit(&mut |_| ())?.report()))
     };
     match format.or_else(|| destination.format()).unwrap_or(Format::Text) {
         Format::Text => summary(reading, &|run| report::text(run, destination.wants_colour())),
@@ -59,7 +59,7 @@ pub fn run(Args { file, format, support, destination }: &Args) -> anyhow::Result
         Format::Markdown => summary(reading, &report::markdown),
         Format::Junit => summary(reading, &report::junit),
         Format::Html => {
-            let (name, audit) = (file.file_name().unwrap_or_default(), reading.audit(|_| ())?);
+            let (name, audit) = (file.file_name().unwrap_or_default(), reading.audit(&mut |_| ())?);
             let page =
                 report::html(&name.to_string_lossy(), &audit.report(), &audit.scope_series());
             destination.write(&page)
@@ -67,12 +67,12 @@ pub fn run(Args { file, format, support, destination }: &Args) -> anyhow::Result
         // It holds the prompts if the recording does.
         Format::Har => destination.stream(reading.info().bodies, |out| {
             let mut har = Har::start(out)?;
-            each_attempt(reading, |attempt| har.write(attempt))?;
+            each_attempt(reading, &mut |attempt| har.write(attempt))?;
             Ok(har.finish()?)
         }),
         Format::Csv => destination.stream(false, |out| {
             let mut csv = Csv::start(out)?;
-            each_attempt(reading, |attempt| csv.write(attempt))?;
+            each_attempt(reading, &mut |attempt| csv.write(attempt))?;
             Ok(csv.finish()?)
         }),
     }
@@ -87,7 +87,7 @@ fn write_support(
         return Err(ConfigError("--support takes --format text or --format json".into()).into());
     }
     let mut support = Support::new(reading.info());
-    each_attempt(reading, |attempt| {
+    each_attempt(reading, &mut |attempt| {
         support.add(attempt);
         Ok(())
     })?;
@@ -98,9 +98,9 @@ fn write_support(
 
 fn each_attempt(
     reading: Reading,
-    mut take: impl FnMut(&Placed) -> io::Result<()>,
+    take: &mut dyn FnMut(&ListedAttempt) -> io::Result<()>,
 ) -> anyhow::Result<()> {
-    let mut attempts = Attempts::default();
+    let mut attempts = AttemptList::default();
     for event in reading {
         attempts.apply(&event?);
         while let Some(attempt) = attempts.pop() {

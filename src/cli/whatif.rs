@@ -1,36 +1,36 @@
 //! `throttlelab whatif`: a recording's calls, run again with something changed.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::destination::Destination;
 use super::options::LimitOptions;
-use super::output::{eprint, print, wants_colour};
+use super::output::eprint;
 use super::reading::Reading;
 use crate::config::{self, ConfigError};
 use crate::report::whatif::{self as render, Answer};
-use crate::traffic::text::{counted, named_enum};
+use crate::traffic::text::counted;
 use crate::traffic::{Count, Settings};
 use crate::whatif::{self, Changes, Trace, TraceReader};
 
 /// From this many attempts on, the search for recommendations takes long enough to announce.
 const LONG_SEARCH: u64 = 50_000;
 
-named_enum!(
-    "format",
-    enum Format {
-        Text,
-        Json,
-    }
-);
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording made with --record or the r key
+    /// A recording; `-` is standard input
     file: PathBuf,
-    /// How to write it: text or json
-    #[arg(long, short, value_name = "F", default_value = Format::Text.name())]
-    format: Format,
+    /// How to write it [default: text]
+    #[arg(long, short, ignore_case = true)]
+    format: Option<Format>,
+    #[command(flatten)]
+    destination: Destination,
     /// The output cap of every request
     #[arg(long, value_name = "N", help_heading = "The app")]
     max_tokens: Option<Count>,
@@ -48,6 +48,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let destination = &args.destination;
+    destination.check()?;
     let names = &args.limits.preset;
     let preset = (!names.is_empty()).then(|| config::resolve(names)).transpose()?;
     let changes = Changes {
@@ -58,7 +60,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         concurrency: args.concurrency.map(|most| most.0),
         retries: args.retries,
     };
-    let trace = read(&args.file)?;
+    let trace = read(Reading::open(&args.file)?)?;
     if let Some(preset) = &changes.preset {
         whatif::check_preset(&trace, preset).map_err(ConfigError)?;
     }
@@ -72,14 +74,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let file = &args.file.to_string_lossy();
     let answer =
         Answer { file, recorded, changes: &changes, estimate: &estimate, advice: advice.as_ref() };
-    print(match args.format {
-        Format::Text => render::text(&answer, wants_colour(&io::stdout())),
+    destination.write(&match args.format.or_else(|| destination.format()).unwrap_or(Format::Text) {
+        Format::Text => render::text(&answer, destination.wants_colour()),
         Format::Json => render::json(&answer),
     })
 }
 
-pub(super) fn read(file: &Path) -> Result<Trace, ConfigError> {
-    let reading = Reading::open(file)?;
+pub(super) fn read(reading: Reading) -> Result<Trace, ConfigError> {
     let (info, mut reader) = (reading.info().clone(), TraceReader::default());
     for event in reading {
         reader.apply(&event?);

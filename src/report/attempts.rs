@@ -14,9 +14,10 @@ use crate::traffic::{Arrival, AttemptId, Event, Micros, Outcome};
 /// Past this, the oldest attempt goes out with its link as it then stands.
 const MOST_WAITING_BYTES: usize = 40 << 20;
 
-type Waiting = BTreeMap<AttemptId, Placed>;
+type Waiting = BTreeMap<AttemptId, ListedAttempt>;
 
-pub struct Placed {
+/// An attempt with its place in its call.
+pub struct ListedAttempt {
     pub arrival: Arc<Arrival>,
     /// None if the recording does not hold its end.
     pub outcome: Option<Arc<Outcome>>,
@@ -25,7 +26,7 @@ pub struct Placed {
     bytes: usize,
 }
 
-impl Placed {
+impl ListedAttempt {
     /// From the arrival until `moment`, in milliseconds.
     pub fn millis_until(&self, moment: Micros) -> f64 {
         (moment - self.arrival.at).0 as f64 / 1e3
@@ -33,14 +34,14 @@ impl Placed {
 }
 
 #[derive(Default)]
-pub struct Attempts {
+pub struct AttemptList {
     audit: Audit,
     in_flight: Waiting,
     ended: Waiting,
     bytes: usize,
 }
 
-impl Attempts {
+impl AttemptList {
     pub fn apply(&mut self, event: &Event) {
         let Self { audit, in_flight, ended, bytes } = self;
         match event {
@@ -64,7 +65,7 @@ impl Attempts {
         audit.apply_and_settle(event, |call| settle(call, ended, in_flight));
         if let Event::Begin(arrival) = event {
             let alone = Link { call: arrival.id, number: 1, inferred: false, note: None };
-            let attempt = Placed {
+            let attempt = ListedAttempt {
                 arrival: Arc::clone(arrival),
                 outcome: None,
                 link: audit.link(arrival.id).unwrap_or(alone),
@@ -76,9 +77,9 @@ impl Attempts {
         }
     }
 
-    /// The next attempt in order of arrival, if it is ready. Only one that stays in flight while
-    /// the waiting room fills comes out of turn.
-    pub fn pop(&mut self) -> Option<Placed> {
+    /// The next attempt in order of arrival, if it is ready. Only one that stays in flight until
+    /// too many wait behind it comes out of turn.
+    pub fn pop(&mut self) -> Option<ListedAttempt> {
         let attempt = if self.bytes > MOST_WAITING_BYTES {
             self.ended.pop_first().or_else(|| self.in_flight.pop_first())?.1
         } else {
@@ -91,7 +92,7 @@ impl Attempts {
     }
 
     /// All that are left when the events end.
-    pub fn finish(mut self) -> impl Iterator<Item = Placed> {
+    pub fn finish(mut self) -> impl Iterator<Item = ListedAttempt> {
         for call in self.audit.open_calls() {
             settle(call, &mut self.ended, &mut self.in_flight);
         }
@@ -115,8 +116,8 @@ mod tests {
     use super::*;
     use crate::ledger::audit::tests::nested_batch;
 
-    fn list(events: &[Event]) -> Vec<Placed> {
-        let (mut attempts, mut list) = (Attempts::default(), Vec::new());
+    fn list(events: &[Event]) -> Vec<ListedAttempt> {
+        let (mut attempts, mut list) = (AttemptList::default(), Vec::new());
         for event in events {
             attempts.apply(event);
             list.extend(std::iter::from_fn(|| attempts.pop()));

@@ -9,7 +9,7 @@ pub struct Case<'a> {
     pub verdict: Verdict,
     /// The reason for the verdict, in a few words.
     pub summary: String,
-    pub findings: &'a [Finding],
+    pub findings: Vec<&'a Finding>,
     /// Whatever else a reader should know.
     pub notes: Vec<String>,
     pub elapsed_ms: u64,
@@ -22,7 +22,7 @@ impl<'a> Case<'a> {
             name,
             verdict: report.verdict,
             summary: content::headline(report),
-            findings: &report.findings,
+            findings: report.findings.iter().collect(),
             notes: content::alerts(report),
             elapsed_ms: report.elapsed_ms,
         }

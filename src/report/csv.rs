@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
-use super::Placed;
+use super::ListedAttempt;
 use crate::traffic::text::printable;
 use crate::traffic::{Micros, Outcome};
 
@@ -57,7 +57,7 @@ impl<W: Write> Csv<W> {
         csv.end_row().map(|()| csv)
     }
 
-    pub fn write(&mut self, attempt: &Placed) -> io::Result<()> {
+    pub fn write(&mut self, attempt: &ListedAttempt) -> io::Result<()> {
         self.row.request(attempt);
         if let Some(outcome) = &attempt.outcome {
             self.row.response(attempt, outcome);
@@ -105,7 +105,7 @@ impl Row {
         self
     }
 
-    fn request(&mut self, Placed { arrival, link, .. }: &Placed) {
+    fn request(&mut self, ListedAttempt { arrival, link, .. }: &ListedAttempt) {
         let target = &arrival.target;
         self.value(Some(arrival.id)).value(Some(link.call)).value(Some(link.number));
         self.value(Some(link.inferred)).value(Some(format_args!("{:.3}", arrival.utc)));
@@ -117,7 +117,7 @@ impl Row {
         self.value(arrival.output_cap).value(Some(arrival.reserved)).value(arrival.fault);
     }
 
-    fn response(&mut self, attempt: &Placed, outcome: &Outcome) {
+    fn response(&mut self, attempt: &ListedAttempt, outcome: &Outcome) {
         let (refusal, usage) = (outcome.refusal.as_ref(), outcome.usage);
         self.value(Some(outcome.origin)).value(outcome.status).value(Some(outcome.ending));
         self.value(refusal.map(|r| r.cause)).value(refusal.map(|r| r.advice));

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::Placed;
+use super::ListedAttempt;
 use crate::traffic::text::printable_json;
 use crate::traffic::{
     Advice, Arrival, AttemptId, Cause, Ending, FaultKind, Finish, Micros, Origin, Outcome, Usage,
@@ -28,7 +28,7 @@ impl<W: Write> Har<W> {
         Ok(Self { out, separator: "\n" })
     }
 
-    pub fn write(&mut self, attempt: &Placed) -> io::Result<()> {
+    pub fn write(&mut self, attempt: &ListedAttempt) -> io::Result<()> {
         let entry = serde_json::to_string(&Entry::of(attempt))?;
         self.out.write_all(std::mem::replace(&mut self.separator, ",\n").as_bytes())?;
         self.out.write_all(printable_json(&entry).as_bytes())
@@ -155,7 +155,7 @@ struct Ours<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn of(attempt @ Placed { arrival, outcome, link, .. }: &'a Placed) -> Self {
+    fn of(attempt @ ListedAttempt { arrival, outcome, link, .. }: &'a ListedAttempt) -> Self {
         let outcome = outcome.as_deref();
         let refusal = outcome.and_then(|outcome| outcome.refusal.as_ref());
         let end = outcome.map_or(arrival.at, |outcome| outcome.at);
@@ -198,7 +198,7 @@ impl<'a> Request<'a> {
         let body = arrival.body.as_deref().filter(|body| !body.is_empty());
         Self {
             method: &arrival.method,
-            url: url(&arrival.target.host, &arrival.path),
+            url: url(arrival),
             message: Message::with(agent.into_iter()),
             query_string: parameters.map(pair).collect(),
             post_data: body.map(|text| PostData { mime_type: "application/json", text }),
@@ -227,9 +227,8 @@ impl<'a> Response<'a> {
     }
 }
 
-/// A recording has no scheme: loopback is taken to be plain, and all else TLS. HTTP servers
-/// accept characters in a path that a URL may not hold.
-fn url(host: &str, path: &str) -> String {
+/// HTTP servers accept characters in a path that a URL may not hold.
+fn url(Arrival { target, path, plain_http, .. }: &Arrival) -> String {
     const NOT_IN_URL: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS
         .add(b' ')
         .add(b'"')
@@ -243,8 +242,9 @@ fn url(host: &str, path: &str) -> String {
         .add(b'{')
         .add(b'|')
         .add(b'}');
-    let loopback = ["localhost", "127.", "[::1]"].iter().any(|start| host.starts_with(start));
-    let scheme = if loopback { "http" } else { "https" };
+    let host = &target.host;
+    // A bare path, which names no host, is recorded under `localhost`.
+    let scheme = if *plain_http || host == "localhost" { "http" } else { "https" };
     format!("{scheme}://{host}{}", percent_encoding::utf8_percent_encode(path, NOT_IN_URL))
 }
 
@@ -252,12 +252,20 @@ fn url(host: &str, path: &str) -> String {
 mod tests {
     use super::*;
 
+    fn url_of(host: &str, path: &str, plain_http: bool) -> String {
+        let target = crate::traffic::Target { host: host.into(), ..Default::default() };
+        url(&Arrival { target, path: path.into(), plain_http, ..Arrival::default() })
+    }
+
     #[test]
     fn a_url_is_valid_whatever_the_path_held() {
-        assert_eq!(
-            url("llm.test", "/a b/{模}?x=%20"),
-            "https://llm.test/a%20b/%7B%E6%A8%A1%7D?x=%20"
-        );
-        assert_eq!(url("localhost:11434", "/v1"), "http://localhost:11434/v1");
+        let url = url_of("llm.test", "/a b/{模}?x=%20", false);
+        assert_eq!(url, "https://llm.test/a%20b/%7B%E6%A8%A1%7D?x=%20");
+    }
+
+    #[test]
+    fn a_url_has_the_scheme_that_the_app_named() {
+        assert_eq!(url_of("llm.test:4000", "/v1", true), "http://llm.test:4000/v1");
+        assert_eq!(url_of("localhost:8443", "/v1", false), "https://localhost:8443/v1");
     }
 }

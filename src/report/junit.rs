@@ -5,7 +5,7 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::Case;
+use super::case::Case;
 use super::content::{self, Figure};
 use crate::ledger::audit::{Finding, Report, Rule, Severity, Verdict};
 use crate::traffic::text::printable;
@@ -15,8 +15,7 @@ type Xml = Writer<Vec<u8>>;
 /// One test for each rule, so that a CI server can follow a rule from run to run.
 pub fn junit(report: &Report) -> String {
     let case = |rule: &Rule| {
-        let mut groups = report.findings.chunk_by(|a, b| a.rule == b.rule);
-        let findings = groups.find(|group| group[0].rule == *rule).unwrap_or_default();
+        let findings: Vec<_> = report.findings.iter().filter(|found| found.rule == *rule).collect();
         let (verdict, summary) = match (findings.first(), &report.inconclusive) {
             (Some(Finding { severity: Severity::Fail, message, .. }), _) => {
                 (Verdict::Fail, message.clone())
@@ -134,6 +133,12 @@ mod tests {
         assert!(xml.contains("type=\"nested-retries\">fail nested-retries: An outer"), "{xml}");
         let untested = Report { inconclusive: Some("no traffic".into()), ..Report::default() };
         assert_eq!(junit(&untested).matches("<skipped message=\"no tr").count(), Rule::ALL.len());
+    }
+
+    #[test]
+    fn a_rule_that_was_found_twice_keeps_both_findings() {
+        let xml = junit(&content::tests::found_twice());
+        assert!(xml.contains("fail early-retry:") && xml.contains("warn early-retry:"), "{xml}");
     }
 
     #[test]

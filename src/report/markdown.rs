@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Case;
+use super::case::Case;
 use super::content::{self, Column, Table};
 use crate::ledger::audit::{Finding, Report, Verdict};
 use crate::traffic::text::printable;
@@ -14,7 +14,7 @@ pub fn markdown(report: &Report) -> String {
     page.verdict("throttlelab", report.verdict);
     let context = [content::headline(report)].into_iter().chain(content::context(report));
     page.labelled("Result", &context.collect::<Vec<_>>().join(" · "));
-    page.notes_and_findings(&content::alerts(report), &report.findings);
+    page.notes_and_findings(&content::alerts(report), &Vec::from_iter(&report.findings));
     if report.attempts > 0 {
         page.heading("Figures");
         for [left, right] in content::figures(report).as_chunks().0 {
@@ -44,7 +44,7 @@ pub fn markdown_suite(title: &str, verdict: Verdict, cases: &[Case]) -> String {
     page.grid(&["drill", "verdict", "why"].map(Column::words), cases.iter().map(row));
     for case in cases.iter().filter(|case| case.findings.len() + case.notes.len() > 0) {
         page.heading(&format!("{}: {}", case.name, case.verdict));
-        page.notes_and_findings(&case.notes, case.findings);
+        page.notes_and_findings(&case.notes, &case.findings);
     }
     page.text
 }
@@ -82,7 +82,7 @@ impl Page {
         self.title(&format!("{title}: {}", verdict.name().to_uppercase()));
     }
 
-    fn notes_and_findings(&mut self, notes: &[String], findings: &[Finding]) {
+    fn notes_and_findings(&mut self, notes: &[String], findings: &[&Finding]) {
         for note in notes {
             self.labelled("Note", note);
         }

@@ -1,9 +1,12 @@
-//! A [`Report`] in each format. All of them take their words and rows from [`content`].
+//! What the commands print: a [`Report`] in each format, a suite of them, a comparison, an estimate,
+//! a recording's attempts one by one, and an incident as a preset.
+//!
+//! The formats of a report take their words and rows from `content`, and only lay them out.
 
 mod attempts;
 mod case;
 mod compare;
-pub mod content;
+mod content;
 mod csv;
 mod har;
 mod html;
@@ -15,14 +18,13 @@ mod support;
 mod terminal;
 pub mod whatif;
 
-pub use attempts::{Attempts, Placed};
-pub use case::Case;
+pub use attempts::{AttemptList, ListedAttempt};
 pub use compare::{Comparison, Conditions, Run};
 pub use csv::Csv;
 pub use har::Har;
 pub use html::html;
-pub use junit::{junit, junit_suite};
-pub use markdown::{markdown, markdown_suite};
+pub use junit::junit;
+pub use markdown::markdown;
 pub use preset::preset;
 pub use support::Support;
 pub use terminal::{summary, text};

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::{Case, content, junit_suite, markdown_suite};
-use crate::ledger::audit::{Finding, Report, Rule, Severity, Verdict};
+use super::case::Case;
+use super::content;
+use super::junit::junit_suite;
+use super::markdown::markdown_suite;
+use crate::ledger::audit::{Finding, Report, Rule, Severity, Tokens, Verdict};
 use crate::traffic::text::{counted, grouped};
 use crate::traffic::{Cause, Micros};
 
@@ -23,7 +26,7 @@ pub struct Trial {
     pub elapsed: Micros,
 }
 
-#[derive(Debug, Clone, serde::Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Skipped {
     pub name: &'static str,
     pub reason: &'static str,
@@ -45,10 +48,10 @@ pub struct Suite {
 
 impl Trial {
     /// The rules that the app broke or, if none, what became of its calls.
-    pub fn summary(&self) -> String {
+    pub(super) fn summary(&self) -> String {
         let report = &self.report;
         let broken = report.findings.iter().filter(|finding| finding.severity < Severity::Info);
-        let rules: Vec<&str> = broken.map(|finding| finding.rule.name()).collect();
+        let rules: Vec<&str> = content::rules_of(broken).into_iter().map(Rule::name).collect();
         let (calls, attempts) =
             (counted(report.calls, "call"), counted(report.attempts, "attempt"));
         let troubled = report.refusals > 0 || !report.faults.is_empty();
@@ -78,12 +81,38 @@ impl Trial {
         self.report.app.as_ref().is_some_and(|app| app.stopped)
     }
 
-    fn json(&self) -> Value {
-        let mut fields = json!(self.report).as_object().cloned().unwrap_or_default();
-        fields.shift_insert(0, "name".into(), self.name.clone().into());
-        fields["verdict"] = json!(self.verdict);
-        fields.into()
+    fn named_report(&self) -> NamedReport<'_> {
+        let report = Report { verdict: self.verdict, ..self.report.clone() };
+        NamedReport { name: &self.name, report }
     }
+}
+
+#[derive(Serialize)]
+struct NamedReport<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    report: Report,
+}
+
+/// `check --format json`: a report's shared fields over all the drills, then each run's own report.
+#[derive(Serialize)]
+struct Document<'a> {
+    verdict: Verdict,
+    attempts: u64,
+    calls: u64,
+    lost_calls: u64,
+    first_try_throttled: f64,
+    success_rate: f64,
+    tokens: Tokens,
+    causes: BTreeMap<Cause, u64>,
+    findings: Vec<Finding>,
+    inconclusive: &'a Option<String>,
+    allowed: &'a [Rule],
+    elapsed_ms: u64,
+    app_output: &'a [String],
+    skipped: &'a [Skipped],
+    drills: Vec<NamedReport<'a>>,
+    clean: NamedReport<'a>,
 }
 
 impl Suite {
@@ -119,46 +148,43 @@ impl Suite {
             Some((Finding { attempts: Vec::new(), ..shown.clone() }, runs))
         };
         let mut findings: Vec<_> = Rule::ALL.iter().copied().filter_map(found).collect();
-        findings.sort_by_key(|(finding, _)| finding.severity);
+        findings.sort_by_cached_key(|(finding, _)| finding.severity as u64);
         findings
     }
 
-    /// A report's shared fields over all the drills, then each run's own report.
     pub fn json(&self) -> String {
         let reports = || self.drills.iter().map(|trial| &trial.report);
-        let sum = |figure: fn(&Report) -> u64| reports().map(figure).sum::<u64>();
+        let sum = |figure: fn(&Report) -> u64| reports().map(figure).fold(0, u64::saturating_add);
         let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
         let mut causes: BTreeMap<Cause, u64> = BTreeMap::new();
         for (cause, count) in reports().flat_map(|report| &report.causes) {
             *causes.entry(*cause).or_default() += count;
         }
         let throttled = sum(|r| (r.first_try_throttled * r.calls as f64).round() as u64);
-        let ended = sum(|r| r.succeeded_calls + r.stopped_calls + r.lost_calls);
-        let findings: Vec<Finding> =
-            self.findings().into_iter().map(|(finding, _)| finding).collect();
-        let document = json!({
-            "verdict": self.verdict(),
-            "attempts": sum(|r| r.attempts),
-            "calls": sum(|r| r.calls),
-            "lost_calls": sum(|r| r.lost_calls),
-            "first_try_throttled": share(throttled, sum(|r| r.calls)),
-            "success_rate": share(sum(|r| r.succeeded_calls), ended),
-            "tokens": {
-                "input": sum(|r| r.tokens.input),
-                "output": sum(|r| r.tokens.output),
-                "reserved": sum(|r| r.tokens.reserved),
+        super::pretty_json(&Document {
+            verdict: self.verdict(),
+            attempts: sum(|r| r.attempts),
+            calls: sum(|r| r.calls),
+            lost_calls: sum(|r| r.lost_calls),
+            first_try_throttled: share(throttled, sum(|r| r.calls)),
+            success_rate: share(sum(|r| r.succeeded_calls), sum(Report::ended_calls)),
+            tokens: Tokens {
+                input: sum(|r| r.tokens.input),
+                output: sum(|r| r.tokens.output),
+                reserved: sum(|r| r.tokens.reserved),
+                cached: sum(|r| r.tokens.cached),
+                estimated: reports().any(|r| r.tokens.estimated),
             },
-            "causes": causes,
-            "findings": findings,
-            "inconclusive": self.obstacle,
-            "allowed": self.allowed,
-            "elapsed_ms": self.elapsed.ceil_millis(),
-            "app_output": self.output,
-            "skipped": self.skipped,
-            "drills": self.drills.iter().map(Trial::json).collect::<Vec<_>>(),
-            "clean": self.clean.json(),
-        });
-        super::pretty_json(&document)
+            causes,
+            findings: self.findings().into_iter().map(|(finding, _)| finding).collect(),
+            inconclusive: &self.obstacle,
+            allowed: &self.allowed,
+            elapsed_ms: self.elapsed.ceil_millis(),
+            app_output: &self.output,
+            skipped: &self.skipped,
+            drills: self.drills.iter().map(Trial::named_report).collect(),
+            clean: self.clean.named_report(),
+        })
     }
 
     pub fn junit(&self) -> String {
@@ -166,7 +192,7 @@ impl Suite {
             name,
             verdict: Verdict::Inconclusive,
             summary: (*reason).into(),
-            findings: &[],
+            findings: Vec::new(),
             notes: Vec::new(),
             elapsed_ms: 0,
         });
@@ -195,5 +221,18 @@ fn case(trial: &Trial) -> Case<'_> {
         notes: content::alerts(&trial.report).into_iter().chain(unseen).collect(),
         elapsed_ms: trial.elapsed.ceil_millis(),
         ..Case::of(&trial.name, &trial.report)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::content::tests::found_twice;
+
+    #[test]
+    fn a_summary_names_each_rule_once() {
+        let (name, trouble, verdict, elapsed) = Default::default();
+        let trial = Trial { name, trouble, verdict, report: found_twice(), elapsed };
+        assert_eq!(trial.summary(), "early-retry, nested-retries");
     }
 }

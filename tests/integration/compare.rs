@@ -159,6 +159,15 @@ fn giving_up_sooner_is_hollow() {
 }
 
 #[test]
+fn an_app_that_no_longer_works_is_no_gain() {
+    let home = pair(&[], refused_thrice, |app, _| {
+        assert_eq!(app.0.post("/v1/chat/completion", &json!({"model": "gpt-4.1"})).status(), 404);
+    });
+    assert_eq!(hollow(&home), ["fewer-calls-succeed"]);
+    assert!(compare(&home, "text").contains("In the run after: No call succeeded"));
+}
+
+#[test]
 fn other_work_and_other_limits_are_called_out() {
     let home = pair(
         &["--tpm", "30k"],

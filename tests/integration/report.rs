@@ -174,7 +174,7 @@ fn support_quotes_the_providers_refusals_and_headers_and_none_of_ours() {
     insta::assert_snapshot!(text);
     assert!(!text.contains("30000") && !text.contains("overloaded") && !text.contains("busy"));
     let json = parsed(&report(&home, &["--support", "--format", "json"]));
-    let example = &json["targets"][0]["kinds"][0]["examples"][0];
+    let example = &json["targets"][0]["groups"][0]["examples"][0];
     assert_eq!(
         [&example["refusal"]["request_id"], &example["success"]["request_id"]],
         ["req_2", "req_1"]
@@ -230,6 +230,21 @@ fn output_goes_to_a_file_but_never_over_a_recording() {
         std::os::unix::fs::MetadataExt::mode(&path("prompts.har").metadata().unwrap()) & 0o777,
         0o600
     );
+}
+
+#[test]
+fn a_recording_is_read_from_standard_input_and_named_so() {
+    let home = holding(&RECORDING.replacen("{\"end\"", "{\"edn\"", 1));
+    for command in ["report", "whatif", "import"] {
+        let ran = std::process::Command::new(env!("CARGO_BIN_EXE_throttlelab"))
+            .args([command, "-"])
+            .env("THROTTLELAB_HOME", home.path())
+            .stdin(fs::File::open(home.path().join("run.jsonl")).unwrap())
+            .output()
+            .unwrap();
+        let message = String::from_utf8(ran.stderr).unwrap();
+        assert!(message.contains("standard input:5: this line is damaged"), "{message}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! Fingerprints are salted for each run, so workloads are told apart by counts, models and sizes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{Remark, Run};
 use crate::ledger::audit::{Percentiles, Report};
@@ -12,11 +12,11 @@ use crate::traffic::{Event, Fault, Limit};
 
 const MOST_SETTINGS: usize = 256;
 
-/// Every limit and fault that was set at some time: all of each setting, and its short form.
+/// Every limit and fault that was set at some time, less its id, which is only a name.
 #[derive(Debug, Default)]
 pub struct Conditions {
-    limits: BTreeMap<String, String>,
-    faults: BTreeMap<String, String>,
+    limits: Vec<Limit>,
+    faults: Vec<Fault>,
 }
 
 impl Conditions {
@@ -25,33 +25,27 @@ impl Conditions {
         if event.is_reset() {
             *self = Self::default();
         }
-        // An id is only a name.
         for limit in state.limits.iter().filter(|limit| limit.has_amount()) {
-            let setting = format!("{:?}", Limit { id: String::new(), ..limit.clone() });
-            note(&mut self.limits, setting, limit.amounts());
+            note(&mut self.limits, Limit { id: String::new(), ..limit.clone() });
         }
-        for fault in state.faults.iter().map(|active| &active.fault) {
-            let setting = format!("{:?}", Fault { id: String::new(), ..fault.clone() });
-            note(&mut self.faults, setting, format!("{} ({})", fault.title(), fault.trigger()));
+        for active in &state.faults {
+            note(&mut self.faults, Fault { id: String::new(), ..active.fault.clone() });
         }
     }
 }
 
-fn note(settings: &mut BTreeMap<String, String>, setting: String, short: String) {
-    if settings.len() < MOST_SETTINGS {
-        settings.insert(setting, short);
+fn note<T: PartialEq>(settings: &mut Vec<T>, setting: T) {
+    if settings.len() < MOST_SETTINGS && !settings.contains(&setting) {
+        settings.push(setting);
     }
 }
 
 pub fn differences(before: &Run, after: &Run) -> Vec<Remark> {
     let (old, new) = (&before.report, &after.report);
     let upstreams = [before, after].map(|run| BTreeSet::from([run.upstream.to_string()]));
-    let settings = |what, pick: fn(&Conditions) -> &BTreeMap<String, String>| {
-        let (old, new) = (pick(&before.conditions), pick(&after.conditions));
-        let short = [old, new].map(|settings| settings.values().cloned().collect());
-        let in_detail = || format!("The {what} differ in their details, though not in amount.");
-        (old != new).then(|| contrast(what, &short).unwrap_or_else(in_detail))
-    };
+    let limits = [before, after].map(|run| &*run.conditions.limits);
+    let faults = [before, after].map(|run| &*run.conditions.faults);
+    let fault_in_short = |fault: &Fault| format!("{} ({})", fault.title(), fault.trigger());
     let models = [old, new].map(|run| run.scopes.iter().map(|s| s.scope.clone()).collect());
     let remarks = [
         ("workload", call_counts(old, new)),
@@ -62,9 +56,9 @@ pub fn differences(before: &Run, after: &Run) -> Vec<Remark> {
             sizes("Replies", old.output_tokens, new.output_tokens)
                 .filter(|_| replies_tell(old) && replies_tell(new)),
         ),
-        ("limits", settings("limits", |conditions| &conditions.limits)),
+        ("limits", settings("limits", limits, Limit::amounts)),
         ("limits", contrast("upstream's own limits", &[old, new].map(upstream_limits))),
-        ("faults", settings("faults", |conditions| &conditions.faults)),
+        ("faults", settings("faults", faults, fault_in_short)),
         ("upstream", contrast("upstreams", &upstreams)),
     ];
     Remark::all(remarks)
@@ -73,6 +67,16 @@ pub fn differences(before: &Run, after: &Run) -> Vec<Remark> {
 /// A few replies differ by chance, and those that a cap cut short are a hollow gain instead.
 fn replies_tell(report: &Report) -> bool {
     report.succeeded_calls >= 20 && report.truncated_replies == 0
+}
+
+fn settings<T: PartialEq>(what: &str, runs: [&[T]; 2], short: fn(&T) -> String) -> Option<String> {
+    let in_detail = || format!("The {what} differ in their details, though not in amount.");
+    let in_short = runs.map(|settings| settings.iter().map(short).collect());
+    (!same_items(runs)).then(|| contrast(what, &in_short).unwrap_or_else(in_detail))
+}
+
+fn same_items<T: PartialEq>([old, new]: [&[T]; 2]) -> bool {
+    old.iter().all(|item| new.contains(item)) && new.iter().all(|item| old.contains(item))
 }
 
 fn contrast(what: &str, sets: &[BTreeSet<String>; 2]) -> Option<String> {

@@ -11,15 +11,15 @@ const NOTICEABLE_MS: f64 = 250.0;
 
 /// A fall in refusals, for when no [hollow gain](hollow_gains) is found.
 pub fn gain(old: &Report, new: &Report) -> Vec<Remark> {
-    let fell = new.calls > 0 && fewer_refusals(old, new);
-    Remark::all([("fewer-refusals", fell.then(|| {
-        let counts = [old, new].map(|run| format!("{} in {}", grouped(run.refusals), counted(run.calls, "call")));
+    let message = (new.calls > 0 && fewer_refusals(old, new)).then(|| {
+        let [old, new] = [old, new]
+            .map(|run| format!("{} in {}", grouped(run.refusals), counted(run.calls, "call")));
         format!(
-            "Refusals went from {} to {}. Waits did not grow, and no more calls were lost or replies \
-             cut short.",
-            counts[0], counts[1]
+            "Refusals went from {old} to {new}. Waits did not grow, and no more calls failed or \
+             replies were cut short."
         )
-    }))])
+    });
+    Remark::all([("fewer-refusals", message)])
 }
 
 fn fewer_refusals(old: &Report, new: &Report) -> bool {
@@ -84,11 +84,21 @@ pub fn hollow_gains(old: &Report, new: &Report) -> Vec<Remark> {
                 moved(Unit::Share, lost)
             )
         })),
+        ("fewer-calls-succeed", (fewer_refusals && !rose(lost) && fell(success)).then(|| {
+            format!(
+                "Fewer refusals, but more calls fail in other ways: the success rate went {}.",
+                moved(Unit::Share, success)
+            )
+        })),
     ])
 }
 
 fn rose([old, new]: [f64; 2]) -> bool {
     new - old >= POINT
+}
+
+fn fell([old, new]: [f64; 2]) -> bool {
+    rose([new, old])
 }
 
 fn lengthened([old, new]: [f64; 2]) -> bool {

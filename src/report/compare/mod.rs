@@ -9,7 +9,8 @@ use serde::Serialize;
 pub use conditions::Conditions;
 
 use super::content::{self, Aim, Column, Figure, FindingChanges, Table, Unit};
-use super::{markdown, terminal};
+use super::markdown;
+use super::terminal::page::{BOLD, CYAN, GREEN, PLAIN, Page, RED, YELLOW};
 use crate::ledger::audit::Report;
 use crate::traffic::Upstream;
 
@@ -92,6 +93,8 @@ impl Pair {
 /// Its serialised form is `compare --format json`.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
+    /// What kept either run from testing the app.
+    alerts: Vec<Remark>,
     differences: Vec<Remark>,
     gains: Vec<Remark>,
     hollow_gains: Vec<Remark>,
@@ -106,7 +109,12 @@ impl Comparison {
         let (old, new) = (&before.report, &after.report);
         let same_size = conditions::call_counts(old, new).is_none();
         let hollow_gains = hollow::hollow_gains(old, new);
+        let alerts = [("before", old), ("after", new)].into_iter().flat_map(|(kind, report)| {
+            let alerts = content::alerts(report).into_iter();
+            alerts.map(move |alert| Remark { kind, message: format!("In the run {kind}: {alert}") })
+        });
         Self {
+            alerts: alerts.collect(),
             differences: conditions::differences(&before, &after),
             gains: if hollow_gains.is_empty() { hollow::gain(old, new) } else { Vec::new() },
             hollow_gains,
@@ -124,9 +132,9 @@ impl Comparison {
     }
 
     pub fn text(&self, colour: bool) -> String {
-        let mut page = terminal::Page::new(colour);
+        let mut page = Page::new(colour);
         for (label, run) in self.runs() {
-            page.paragraph(&format!("{label:8}"), terminal::BOLD, &run, terminal::PLAIN);
+            page.paragraph(&format!("{label:8}"), BOLD, &run, PLAIN);
         }
         for (title, style, remarks) in self.remarks() {
             if !remarks.is_empty() {
@@ -134,7 +142,7 @@ impl Comparison {
                 page.line(&[(style, title)]);
             }
             for remark in remarks {
-                page.paragraph("  - ", terminal::PLAIN, &remark.message, terminal::PLAIN);
+                page.paragraph("  - ", PLAIN, &remark.message, PLAIN);
             }
         }
         self.tables().for_each(|table| page.table(&table));
@@ -154,11 +162,12 @@ impl Comparison {
         page.text
     }
 
-    fn remarks(&self) -> [(&'static str, Style, &[Remark]); 3] {
+    fn remarks(&self) -> [(&'static str, Style, &[Remark]); 4] {
         [
-            ("Not like for like", terminal::CYAN, &self.differences),
-            ("Gain", terminal::GREEN, &self.gains),
-            ("Hollow gain", terminal::YELLOW, &self.hollow_gains),
+            ("Check the set-up", RED, &self.alerts),
+            ("Not like for like", CYAN, &self.differences),
+            ("Gain", GREEN, &self.gains),
+            ("Hollow gain", YELLOW, &self.hollow_gains),
         ]
     }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::plot::{Plot, Span, hundredths};
+use super::plot::{Interval, Plot, hundredths};
 use crate::ledger::audit::{LimitChange, Point, Report, ScopeFigures, Series};
 use crate::report::content::{self, Unit};
 use crate::traffic::text::{counted, grouped};
@@ -14,14 +14,14 @@ const MOST_SCOPES_DRAWN: usize = 4;
 const MOST_SCOPES_IN_CAUSE: usize = 4;
 
 /// All charts share it. A very short run still gets bars of a sensible width.
-fn run_span(series: &Series) -> Span {
+fn run_interval(series: &Series) -> Interval {
     let length = series.step_ms * series.points.len().max(5) as u64;
-    Span { from: series.start_ms, to: series.start_ms + length }
+    Interval { from: series.start_ms, to: series.start_ms + length }
 }
 
-fn point_span(series: &Series, index: usize, count: usize) -> Span {
+fn point_interval(series: &Series, index: usize, count: usize) -> Interval {
     let from = series.start_ms + index as u64 * series.step_ms;
-    Span { from, to: from + count as u64 * series.step_ms }
+    Interval { from, to: from + count as u64 * series.step_ms }
 }
 
 pub fn traffic(report: &Report) -> Option<Plot> {
@@ -29,27 +29,31 @@ pub fn traffic(report: &Report) -> Option<Plot> {
     let merged = series.points.len().div_ceil(MOST_BARS).max(1);
     let bar = |(index, points): (usize, &[Point])| {
         let sum = |pick: fn(&Point) -> u64| points.iter().map(pick).sum::<u64>();
-        (point_span(series, index * merged, points.len()), sum(|p| p.attempts), sum(|p| p.refusals))
+        (
+            point_interval(series, index * merged, points.len()),
+            sum(|p| p.attempts),
+            sum(|p| p.refusals),
+        )
     };
     let bars: Vec<_> = series.points.chunks(merged).enumerate().map(bar).collect();
     let highest = bars.iter().map(|bar| bar.1).max()?;
     let caption = format!("each bar is {}", Micros::millis(series.step_ms * merged as u64));
     let mut plot =
-        Plot::new("Attempts and refusals".to_owned(), caption, run_span(series), highest);
+        Plot::new("Attempts and refusals".to_owned(), caption, run_interval(series), highest);
     let admitted = |all: u64, refused| all.saturating_sub(refused);
     plot.bars(
         "calm",
         "not refused",
-        bars.iter().map(|&(span, all, no)| (span, 0, admitted(all, no))),
+        bars.iter().map(|&(interval, all, no)| (interval, 0, admitted(all, no))),
     );
     plot.bars(
         "refused",
         "refused",
-        bars.iter().map(|&(span, all, no)| (span, admitted(all, no), all)),
+        bars.iter().map(|&(interval, all, no)| (interval, admitted(all, no), all)),
     );
-    for &(span, attempts, refused) in bars.iter().filter(|bar| bar.1 > 0) {
+    for &(interval, attempts, refused) in bars.iter().filter(|bar| bar.1 > 0) {
         plot.tooltip(
-            span,
+            interval,
             &format!("{}, {} refused", counted(attempts, "attempt"), grouped(refused)),
         );
     }
@@ -60,7 +64,8 @@ pub fn traffic(report: &Report) -> Option<Plot> {
 /// Limits apply to a scope, so each scope is drawn alone: those refused most, then the busiest.
 pub fn budgets(report: &Report, series: &[Series]) -> Vec<Plot> {
     let mut scopes: Vec<_> = report.scopes.iter().zip(series).collect();
-    scopes.sort_by_key(|(scope, _)| Reverse((scope.refusals, scope.attempts)));
+    scopes.sort_by_cached_key(|(scope, _)| Reverse(scope.attempts));
+    scopes.sort_by_cached_key(|(scope, _)| Reverse(scope.refusals));
     let mut plots = Vec::new();
     for (scope, series) in scopes.into_iter().take(MOST_SCOPES_DRAWN) {
         let limits = |dimension| limit_steps(report, scope, dimension);
@@ -122,8 +127,8 @@ impl Budget {
     ) -> Option<Plot> {
         /// A limit further above the traffic than this would flatten the lines, and is only named.
         const HEADROOM: u64 = 10;
-        let span = run_span(&report.series);
-        let end = span.from + report.elapsed_ms;
+        let interval = run_interval(&report.series);
+        let end = interval.from + report.elapsed_ms;
         let lines: Vec<_> =
             self.measures.iter().map(|measure| by_minute(series, measure.2, end)).collect();
         let peak = lines.iter().flatten().map(|point| point.1).max().unwrap_or(0);
@@ -134,12 +139,12 @@ impl Budget {
             return None;
         }
         let highest = peak.max(ceiling.unwrap_or(0));
-        let mut plot = Plot::new(self.title.to_owned(), scope.to_owned(), span, highest);
+        let mut plot = Plot::new(self.title.to_owned(), scope.to_owned(), interval, highest);
         for ((class, name, _), line) in self.measures.iter().zip(&lines) {
             plot.line(class, (*name).to_owned(), line);
         }
         if let Some(&(_, last)) = limits.last() {
-            let ends = limits.iter().skip(1).map(|step| step.0).chain([span.to]);
+            let ends = limits.iter().skip(1).map(|step| step.0).chain([interval.to]);
             let level = |(&(from, limit), to)| [(from, limit), (to, limit)];
             let line: Vec<_> = limits.iter().zip(ends).flat_map(level).collect();
             let amount = format!("{} {}", self.dimension.show(last), self.dimension.label());
@@ -155,7 +160,10 @@ impl Budget {
             let values = self.measures.iter().zip(&lines);
             let values =
                 values.map(|(measure, line)| format!("{} {}", grouped(line[index].1), measure.1));
-            plot.tooltip(point_span(series, index - 1, 1), &values.collect::<Vec<_>>().join(", "));
+            plot.tooltip(
+                point_interval(series, index - 1, 1),
+                &values.collect::<Vec<_>>().join(", "),
+            );
         }
         plot.mark(&report.marks);
         Some(plot)
@@ -175,7 +183,7 @@ fn by_minute(series: &Series, pick: fn(&Point) -> u64, end: u64) -> Vec<(u64, u6
         (sum * MINUTE_MS as f64 / window as f64).round() as u64
     };
     let indices = 0..series.points.len() + window.div_ceil(step) as usize;
-    let points = indices.map(|index| (point_span(series, index, 1).to, amount(index)));
+    let points = indices.map(|index| (point_interval(series, index, 1).to, amount(index)));
     // A long point that the run's end leaves partly filled would read as a drop.
     let last = if step > 1_000 { end } else { end + step };
     let mut line = vec![(series.start_ms, 0)];

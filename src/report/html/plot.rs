@@ -33,27 +33,27 @@ pub struct Plot {
     pub shapes: Vec<Shape>,
     pub tooltips: Vec<Tooltip>,
     pub marks: Vec<Label>,
-    span: Span,
+    interval: Interval,
     y_step: u64,
     y_top: u64,
 }
 
 /// Milliseconds on the run's clock.
 #[derive(Debug, Clone, Copy)]
-pub struct Span {
+pub struct Interval {
     pub from: u64,
     pub to: u64,
 }
 
 impl Plot {
-    pub fn new(title: String, caption: String, span: Span, highest: u64) -> Self {
+    pub fn new(title: String, caption: String, interval: Interval, highest: u64) -> Self {
         let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
         let y_step =
             steps.take_while(|step| *step < highest.max(2)).find(|step| highest / step < 5);
         let y_step = y_step.unwrap_or(highest.max(1));
         let y_top = highest.div_ceil(y_step).max(1).saturating_mul(y_step);
         let (shapes, tooltips, marks) = Default::default();
-        Self { title, caption, shapes, tooltips, marks, span, y_step, y_top }
+        Self { title, caption, shapes, tooltips, marks, interval, y_step, y_top }
     }
 
     pub fn y_labels(&self) -> Vec<Label> {
@@ -64,26 +64,26 @@ impl Plot {
     pub fn x_labels(&self) -> Vec<Label> {
         const STEPS: [u64; 16] =
             [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1_800, 3_600, 7_200, 21_600, 43_200];
-        let seconds = (self.span.to - self.span.from) / 1_000;
+        let seconds = (self.interval.to - self.interval.from) / 1_000;
         let step = STEPS.into_iter().find(|step| seconds / step <= 7);
         let step = step.unwrap_or_else(|| seconds.div_ceil(7 * 86_400) * 86_400);
-        let ticks = self.span.from.div_ceil(step * 1_000)..=self.span.to / (step * 1_000);
+        let ticks = self.interval.from.div_ceil(step * 1_000)..=self.interval.to / (step * 1_000);
         let label = |second: u64| Label { at: self.x(second * 1_000), text: clock(second) };
         ticks.map(|tick| label(tick * step)).collect()
     }
 
-    /// Each bar is a span with its bottom and top.
+    /// Each bar is an interval with its bottom and top.
     pub fn bars(
         &mut self,
         class: &'static str,
         legend: &str,
-        bars: impl Iterator<Item = (Span, u64, u64)>,
+        bars: impl Iterator<Item = (Interval, u64, u64)>,
     ) {
         /// A single refusal among thousands must still show.
         const THINNEST: f64 = 0.8;
         let mut path = String::new();
-        for (span, bottom, top) in bars.filter(|(_, bottom, top)| top > bottom) {
-            let (left, right) = (self.x(span.from), self.x(span.to));
+        for (interval, bottom, top) in bars.filter(|(_, bottom, top)| top > bottom) {
+            let (left, right) = (self.x(interval.from), self.x(interval.to));
             let (gap, bottom) = ((right - left) * 0.09, self.y(bottom));
             let (left, right, top) = (left + gap, right - gap, self.y(top).min(bottom - THINNEST));
             let _ = write!(path, "M{left:.2} {bottom:.1}V{top:.1}H{right:.2}V{bottom:.1}Z");
@@ -100,21 +100,22 @@ impl Plot {
         self.shapes.push(Shape { class, legend, path });
     }
 
-    pub fn tooltip(&mut self, span: Span, text: &str) {
-        let (at, right) = (self.x(span.from), self.x(span.to));
-        let text = format!("{}: {text}", clock(span.to / 1_000));
+    pub fn tooltip(&mut self, interval: Interval, text: &str) {
+        let (at, right) = (self.x(interval.from), self.x(interval.to));
+        let text = format!("{}: {text}", clock(interval.to / 1_000));
         self.tooltips.push(Tooltip { at, width: hundredths(right - at), text });
     }
 
     pub fn mark(&mut self, marks: &[Mark]) {
-        let within =
-            marks.iter().filter(|mark| (self.span.from..=self.span.to).contains(&mark.at_ms));
+        let within = marks
+            .iter()
+            .filter(|mark| (self.interval.from..=self.interval.to).contains(&mark.at_ms));
         let label = |mark: &Mark| Label { at: self.x(mark.at_ms), text: mark.text.clone() };
         self.marks = within.take(MOST_MARKS).map(label).collect();
     }
 
     fn x(&self, at: u64) -> f64 {
-        let Span { from, to } = self.span;
+        let Interval { from, to } = self.interval;
         hundredths((at.clamp(from, to) - from) as f64 * 100.0 / (to - from) as f64)
     }
 
@@ -145,7 +146,7 @@ mod tests {
     use super::*;
 
     fn labels(to: u64, highest: u64) -> [String; 2] {
-        let plot = Plot::new(String::new(), String::new(), Span { from: 0, to }, highest);
+        let plot = Plot::new(String::new(), String::new(), Interval { from: 0, to }, highest);
         let join =
             |labels: Vec<Label>| labels.into_iter().map(|l| l.text).collect::<Vec<_>>().join(" ");
         [plot.x_labels(), plot.y_labels()].map(join)

@@ -10,13 +10,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Placed;
+use super::ListedAttempt;
 use crate::traffic::redact::scrub;
 use crate::traffic::{Cause, Headers, Origin, Outcome, Refusal, RunInfo, Target, Upstream};
 
 const MOST_TARGETS: usize = 32;
-const MOST_KINDS: usize = 8;
-/// Of each kind, the first few are quoted in full, and so is the last.
+const MOST_GROUPS: usize = 8;
+/// Of each group, the first few are quoted in full, and so is the last.
 const FIRST_QUOTED: usize = 2;
 const MOST_IDS: usize = 20;
 
@@ -30,7 +30,7 @@ pub struct Support {
     targets: Vec<Traffic>,
     /// Refusals that the upstream did not send, by who did.
     own_refusals: BTreeMap<Origin, u64>,
-    /// The upstream's refusals past the caps on targets and kinds.
+    /// The upstream's refusals past the caps on targets and groups.
     unlisted_refusals: u64,
 }
 
@@ -47,11 +47,11 @@ struct Traffic {
     /// The most in any one clock minute.
     peak_requests: u64,
     peak_tokens: u64,
-    kinds: Vec<Kind>,
+    groups: Vec<Group>,
     #[serde(skip)]
     minute: Minute,
     #[serde(skip)]
-    latest_success: Option<Exchange>,
+    latest_success: Option<Quote>,
 }
 
 #[derive(Debug, Default)]
@@ -63,7 +63,7 @@ struct Minute {
 
 /// Refusals with one status, code and cause.
 #[derive(Debug, Serialize)]
-struct Kind {
+struct Group {
     status: Option<u16>,
     code: Option<String>,
     cause: Cause,
@@ -75,13 +75,14 @@ struct Kind {
 
 #[derive(Debug, Serialize)]
 struct Example {
-    refusal: Exchange,
+    refusal: Quote,
     /// The latest before it or, if there was none, the first after it.
-    success: Option<Exchange>,
+    success: Option<Quote>,
 }
 
+/// An attempt, as far as it is shown.
 #[derive(Debug, Clone, Serialize)]
-struct Exchange {
+struct Quote {
     utc: Timestamp,
     request: String,
     status: Option<u16>,
@@ -99,7 +100,7 @@ impl Support {
         Self { server: server.cloned(), ..Self::default() }
     }
 
-    pub fn add(&mut self, attempt: &Placed) {
+    pub fn add(&mut self, attempt: &ListedAttempt) {
         let Some(outcome) = &attempt.outcome else { return };
         let refused = outcome.refusal.is_some();
         if outcome.origin != Origin::Upstream {
@@ -118,7 +119,7 @@ impl Support {
     /// provider's, and are none of this desk's business.
     pub fn finish(mut self) -> Self {
         self.targets.retain(|traffic| traffic.refusals > 0);
-        self.targets.sort_by_key(|traffic| std::cmp::Reverse(traffic.refusals));
+        self.targets.sort_by_cached_key(|traffic| std::cmp::Reverse(traffic.refusals));
         self
     }
 
@@ -143,13 +144,13 @@ impl Support {
 
 impl Traffic {
     /// Returns whether the attempt is a refusal that is now listed.
-    fn add(&mut self, attempt: &Placed, outcome: &Outcome) -> bool {
+    fn add(&mut self, attempt: &ListedAttempt, outcome: &Outcome) -> bool {
         self.count(attempt.arrival.utc, outcome.usage.map_or(0, |usage| usage.total()));
         if outcome.succeeded() {
             self.successes += 1;
-            let success = Exchange::of(attempt, outcome);
+            let success = Quote::of(attempt, outcome);
             if self.latest_success.is_none() {
-                let examples = self.kinds.iter_mut().flat_map(|kind| &mut kind.examples);
+                let examples = self.groups.iter_mut().flat_map(|group| &mut group.examples);
                 examples.for_each(|example| example.success = Some(success.clone()));
             }
             self.latest_success = Some(success);
@@ -157,8 +158,8 @@ impl Traffic {
         let Some(refusal) = &outcome.refusal else { return false };
         self.refusals += 1;
         let success = self.latest_success.clone();
-        let Some(kind) = self.kind(outcome.status, refusal) else { return false };
-        kind.add(Example { refusal: Exchange::of(attempt, outcome), success });
+        let Some(group) = self.group(outcome.status, refusal) else { return false };
+        group.add(Example { refusal: Quote::of(attempt, outcome), success });
         true
     }
 
@@ -178,15 +179,16 @@ impl Traffic {
         self.peak_tokens = self.peak_tokens.max(self.minute.tokens);
     }
 
-    fn kind(&mut self, status: Option<u16>, refusal: &Refusal) -> Option<&mut Kind> {
+    fn group(&mut self, status: Option<u16>, refusal: &Refusal) -> Option<&mut Group> {
         let Refusal { code, cause, .. } = refusal;
-        let same = |kind: &Kind| (kind.status, &kind.code, kind.cause) == (status, code, *cause);
-        if let Some(index) = self.kinds.iter().position(same) {
-            return self.kinds.get_mut(index);
+        let same =
+            |group: &Group| (group.status, &group.code, group.cause) == (status, code, *cause);
+        if let Some(index) = self.groups.iter().position(same) {
+            return self.groups.get_mut(index);
         }
-        (self.kinds.len() < MOST_KINDS).then(|| {
+        (self.groups.len() < MOST_GROUPS).then(|| {
             let (code, examples, request_ids) = (code.clone(), Vec::new(), Vec::new());
-            self.kinds.push_mut(Kind {
+            self.groups.push_mut(Group {
                 status,
                 code,
                 cause: *cause,
@@ -198,7 +200,7 @@ impl Traffic {
     }
 }
 
-impl Kind {
+impl Group {
     fn add(&mut self, example: Example) {
         self.count += 1;
         if self.examples.len() > FIRST_QUOTED
@@ -211,8 +213,8 @@ impl Kind {
     }
 }
 
-impl Exchange {
-    fn of(Placed { arrival, .. }: &Placed, outcome: &Outcome) -> Self {
+impl Quote {
+    fn of(ListedAttempt { arrival, .. }: &ListedAttempt, outcome: &Outcome) -> Self {
         let (route, query) = arrival.path.split_once('?').unwrap_or((&arrival.path, ""));
         let version = query.split('&').find(|parameter| parameter.starts_with("api-version="));
         let version = version.map(|version| format!("?{version}")).unwrap_or_default();

@@ -2,17 +2,17 @@
 
 use jiff::Timestamp;
 
-use super::{Exchange, Kind, Support, Traffic};
+use super::{Group, Quote, Support, Traffic};
 use crate::traffic::Origin;
 use crate::traffic::text::{counted, grouped, printable};
 
 impl Support {
     pub fn text(&self) -> String {
-        let mut ticket = Ticket(String::new());
-        ticket.line(0, "Refused requests, as seen by a proxy beside the client (throttlelab)");
-        ticket.line(0, "Times are UTC, when each request was sent. Keys and bodies are left out.");
+        let mut lines = Lines(String::new());
+        lines.line(0, "Refused requests, as seen by a proxy beside the client (throttlelab)");
+        lines.line(0, "Times are UTC, when each request was sent. Keys and bodies are left out.");
         if let Some(server) = &self.server {
-            ticket.line(
+            lines.line(
                 0,
                 &format!("All requests were sent to {server}, whichever host they named."),
             );
@@ -24,20 +24,20 @@ impl Support {
                     format!("The provider answered {} and refused none", counted(count, "request"))
                 }
             };
-            ticket.gap();
-            ticket.line(0, &format!("{why}, so there is nothing to send."));
+            lines.gap();
+            lines.line(0, &format!("{why}, so there is nothing to send."));
         }
         for traffic in &self.targets {
-            ticket.traffic(traffic);
+            lines.traffic(traffic);
         }
         if self.unlisted_refusals > 0 {
-            ticket.gap();
+            lines.gap();
             let more = counted(self.unlisted_refusals, "more refusal");
-            ticket.line(0, &format!("Not listed, for length: {more} from the provider."));
+            lines.line(0, &format!("Not listed, for length: {more} from the provider."));
         }
         if !self.own_refusals.is_empty() {
-            ticket.gap();
-            ticket.line(0, "Not from the provider, and not counted above:");
+            lines.gap();
+            lines.line(0, "Not from the provider, and not counted above:");
         }
         for (origin, count) in &self.own_refusals {
             let maker = match origin {
@@ -47,15 +47,15 @@ impl Support {
                 Origin::Replay => "replayed from an earlier recording",
                 _ => "simulated by throttlelab",
             };
-            ticket.line(1, &format!("{} {maker}", counted(*count, "refusal")));
+            lines.line(1, &format!("{} {maker}", counted(*count, "refusal")));
         }
-        ticket.0
+        lines.0
     }
 }
 
-struct Ticket(String);
+struct Lines(String);
 
-impl Ticket {
+impl Lines {
     fn line(&mut self, depth: usize, text: &str) {
         self.0.extend([&*"  ".repeat(depth), &printable(text), "\n"]);
     }
@@ -86,21 +86,21 @@ impl Ticket {
         let (requests, tokens) =
             (counted(traffic.peak_requests, "request"), counted(traffic.peak_tokens, "token"));
         self.line(0, &format!("Most in one clock minute: {requests} sent, {tokens} used"));
-        for kind in &traffic.kinds {
-            self.kind(kind);
+        for group in &traffic.groups {
+            self.group(group);
         }
     }
 
-    fn kind(&mut self, kind: &Kind) {
-        let status = kind.status.map_or("no status".to_owned(), |status| format!("HTTP {status}"));
-        let code = kind.code.as_ref().map(|code| format!(" {code}")).unwrap_or_default();
+    fn group(&mut self, group: &Group) {
+        let status = group.status.map_or("no status".to_owned(), |status| format!("HTTP {status}"));
+        let code = group.code.as_ref().map(|code| format!(" {code}")).unwrap_or_default();
         self.gap();
-        let count = counted(kind.count, "refusal");
-        self.line(0, &format!("--- {status}{code}: {count} (read as {})", kind.cause));
+        let count = counted(group.count, "refusal");
+        self.line(0, &format!("--- {status}{code}: {count} (read as {})", group.cause));
         let mut quoted = None;
-        for example in &kind.examples {
+        for example in &group.examples {
             self.gap();
-            self.exchange("Refused", &example.refusal);
+            self.quote("Refused", &example.refusal);
             let Some(success) = &example.success else {
                 self.line(1, "No request to this model succeeded in the recording.");
                 continue;
@@ -110,41 +110,40 @@ impl Ticket {
             if quoted.replace(success.utc) == Some(success.utc) {
                 self.line(1, &format!("{title}: {}, as above", time(success.utc)));
             } else {
-                self.exchange(&title, success);
+                self.quote(&title, success);
             }
         }
-        if !kind.request_ids.is_empty() {
-            let others = grouped(kind.count - kind.examples.len() as u64);
+        if !group.request_ids.is_empty() {
+            let others = grouped(group.count - group.examples.len() as u64);
             self.gap();
             self.line(
                 1,
-                &format!("Request ids of {} of the {others} others:", kind.request_ids.len()),
+                &format!("Request ids of {} of the {others} others:", group.request_ids.len()),
             );
         }
-        for (utc, id) in &kind.request_ids {
+        for (utc, id) in &group.request_ids {
             self.line(2, &format!("{}  {id}", time(*utc)));
         }
     }
 
-    fn exchange(&mut self, title: &str, exchange: &Exchange) {
-        self.field(1, title, Some(&time(exchange.utc)));
-        let cap = exchange.output_cap.map_or("none".to_owned(), grouped);
-        let size =
-            format!("about {} in, output cap {cap}", counted(exchange.input_estimate, "token"));
-        self.line(2, &format!("Request: {} ({size})", exchange.request));
-        self.field(2, "User agent", exchange.user_agent.as_deref());
-        self.field(2, "Request id", exchange.request_id.as_deref().or(Some("none was sent")));
-        self.field(2, "Status", exchange.status.map(|status| status.to_string()).as_deref());
-        self.field(2, "Error", exchange.error.as_deref());
+    fn quote(&mut self, title: &str, quote: &Quote) {
+        self.field(1, title, Some(&time(quote.utc)));
+        let cap = quote.output_cap.map_or("none".to_owned(), grouped);
+        let size = format!("about {} in, output cap {cap}", counted(quote.input_estimate, "token"));
+        self.line(2, &format!("Request: {} ({size})", quote.request));
+        self.field(2, "User agent", quote.user_agent.as_deref());
+        self.field(2, "Request id", quote.request_id.as_deref().or(Some("none was sent")));
+        self.field(2, "Status", quote.status.map(|status| status.to_string()).as_deref());
+        self.field(2, "Error", quote.error.as_deref());
         self.line(
             2,
-            if exchange.headers.is_empty() {
+            if quote.headers.is_empty() {
                 "Rate-limit headers: none"
             } else {
                 "Rate-limit headers:"
             },
         );
-        exchange.headers.iter().for_each(|(name, value)| self.field(3, name, Some(value)));
+        quote.headers.iter().for_each(|(name, value)| self.field(3, name, Some(value)));
     }
 }
 

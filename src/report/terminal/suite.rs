@@ -3,8 +3,9 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::{BOLD, GREEN, MUTED, PLAIN, Page, RED, WIDTH, YELLOW, verdict_style, wrap};
-use crate::ledger::audit::{Severity, Verdict};
+use super::page::{BOLD, GREEN, MUTED, PLAIN, Page, RED, WIDTH, YELLOW, wrap};
+use super::verdict_style;
+use crate::ledger::audit::{Finding, Severity, Verdict};
 use crate::report::content;
 use crate::report::suite::{Suite, TITLE, Trial};
 use crate::traffic::text::{counted, printable};
@@ -13,9 +14,29 @@ use crate::traffic::text::{counted, printable};
 const WIDEST_NAME: usize = 20;
 const TROUBLE_WIDTH: usize = 20;
 
+/// How a run went: its verdict, with a pass that drew warnings told apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Grade {
+    Fail,
+    Inconclusive,
+    Warn,
+    Pass,
+}
+
+impl Grade {
+    fn label(self) -> (Style, &'static str) {
+        match self {
+            Self::Fail => (RED, "FAIL"),
+            Self::Inconclusive => (YELLOW, "  ? "),
+            Self::Warn => (YELLOW, "warn"),
+            Self::Pass => (GREEN, "pass"),
+        }
+    }
+}
+
 impl Suite {
     pub fn text(&self, colour: bool) -> String {
-        let mut page = Page { text: String::new(), colour };
+        let mut page = Page::new(colour);
         let clean = &self.clean.report;
         let clients =
             clean.sdks.keys().take(1).map(|agent| agent.split(" (").next().unwrap_or(agent));
@@ -54,15 +75,15 @@ impl Suite {
         page.text
     }
 
-    /// One word for how a run went.
-    fn mark(&self, trial: &Trial) -> (Style, &'static str) {
-        let counts =
-            trial.report.findings.iter().filter(|found| !self.allowed.contains(&found.rule));
+    fn grade(&self, trial: &Trial) -> Grade {
+        let warns = |found: &Finding| {
+            found.severity == Severity::Warn && !self.allowed.contains(&found.rule)
+        };
         match trial.verdict {
-            Verdict::Fail => (RED, "FAIL"),
-            Verdict::Inconclusive => (YELLOW, "  ? "),
-            _ if counts.clone().any(|found| found.severity == Severity::Warn) => (YELLOW, "warn"),
-            Verdict::Pass => (GREEN, "pass"),
+            Verdict::Fail => Grade::Fail,
+            Verdict::Inconclusive => Grade::Inconclusive,
+            Verdict::Pass if trial.report.findings.iter().any(warns) => Grade::Warn,
+            Verdict::Pass => Grade::Pass,
         }
     }
 
@@ -75,11 +96,11 @@ impl Suite {
             format!("{:8}{:name_width$}  {:TROUBLE_WIDTH$}  the app", "", "drill", "the provider");
         page.line(&[(MUTED, &titles)]);
         for trial in self.trials() {
-            let (style, mark) = self.mark(trial);
+            let (style, label) = self.grade(trial).label();
             let ink = if style == GREEN { PLAIN } else { style };
             let lines = wrap(&printable(&trial.summary()), WIDTH - indent);
             page.line(&[
-                (style, &format!("  {mark}  ")),
+                (style, &format!("  {label}  ")),
                 (BOLD, &format!("{:name_width$}  ", trial.name)),
                 (MUTED, &format!("{:TROUBLE_WIDTH$}  ", trial.trouble)),
                 (ink, lines.first().map_or("", String::as_str)),
@@ -94,10 +115,14 @@ impl Suite {
         if let Some(obstacle) = &self.obstacle {
             return obstacle.clone();
         }
-        let kinds =
-            [("FAIL", "failed"), ("  ? ", "inconclusive"), ("warn", "warned"), ("pass", "passed")];
-        let counts = kinds.into_iter().filter_map(|(mark, word)| {
-            let count = self.drills.iter().filter(|trial| self.mark(trial).1 == mark).count();
+        let kinds = [
+            (Grade::Fail, "failed"),
+            (Grade::Inconclusive, "inconclusive"),
+            (Grade::Warn, "warned"),
+            (Grade::Pass, "passed"),
+        ];
+        let counts = kinds.into_iter().filter_map(|(grade, word)| {
+            let count = self.drills.iter().filter(|trial| self.grade(trial) == grade).count();
             (count > 0).then(|| format!("{count} {word}"))
         });
         let drills = counted(self.drills.len() as u64, "drill");

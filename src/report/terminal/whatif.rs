@@ -1,6 +1,6 @@
 //! An imagined run beside the recorded one, and the changes worth making.
 
-use super::{BOLD, CYAN, GREEN, MUTED, PLAIN, Page};
+use super::page::{BOLD, CYAN, GREEN, MUTED, PLAIN, Page};
 use crate::ledger::audit::{Report, Rule};
 use crate::report::content::{self, Column, FindingChanges, Table, Unit};
 use crate::report::whatif::{Answer, command, typed};

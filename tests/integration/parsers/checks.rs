@@ -15,7 +15,7 @@ use throttlelab::ledger::audit::AuditOptions;
 use throttlelab::provider::classify::{Response, classify};
 use throttlelab::provider::{self, hosts, paste, readings};
 use throttlelab::proxy::{HostPattern, Server, Speed};
-use throttlelab::report::{self, Attempts, Csv, Har, Support};
+use throttlelab::report::{self, AttemptList, Csv, Har, Support};
 use throttlelab::traffic::text::{clip, printable, printable_json};
 use throttlelab::traffic::{
     Api, Arrival, Count, Dollars, Event, FaultKind, Fingerprint, Headers, Hint, Micros, Outcome,
@@ -254,7 +254,7 @@ pub fn events(_: usize, input: &[u8]) {
 fn fold(events: &[Event]) {
     let (info, sink) = (RunInfo::default(), std::io::sink());
     let mut ledger = Ledger::new(info.clone(), AuditOptions::default());
-    let (mut attempts, mut support) = (Attempts::default(), Support::new(&info));
+    let (mut attempts, mut support) = (AttemptList::default(), Support::new(&info));
     for event in events {
         ledger.apply(event);
         attempts.apply(event);
