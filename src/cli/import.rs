@@ -75,11 +75,11 @@ impl Source {
         };
         let file = copy.as_ref().map_or(&*name, NamedTempFile::path);
         if is_recording(file) || file.extension().is_some_and(|ending| ending == "jsonl") {
-            let trace = read(match &copy {
+            let recording = read(match &copy {
                 Some(copy) => Reading::of_stream(&name, Box::new(copy.reopen()?))?,
                 None => Reading::open(file)?,
             })?;
-            return Ok(Self::Recording((whatif::incident(&trace), trace.recorded).into()));
+            return Ok(Self::Recording((whatif::incident(&recording), recording.report).into()));
         }
         let document = Document::read_as(file, &name).map_err(|ConfigError(fault)| {
             let kinds = "import takes a recording, a Dev Proxy config, or the output of `az \

@@ -8,10 +8,10 @@ use super::options::LimitOptions;
 use super::output::eprint;
 use super::reading::Reading;
 use crate::config::{self, ConfigError};
-use crate::report::whatif::{self as render, Answer};
+use crate::report::whatif::{self as render, Whatif};
 use crate::traffic::text::counted;
 use crate::traffic::{Count, Settings};
-use crate::whatif::{self, Changes, Trace, TraceReader};
+use crate::whatif::{self, Changes, Recording, RecordingBuilder};
 
 /// From this many attempts on, the search for recommendations takes long enough to announce.
 const LONG_SEARCH: u64 = 50_000;
@@ -60,32 +60,37 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         concurrency: args.concurrency.map(|most| most.0),
         retries: args.retries,
     };
-    let trace = read(Reading::open(&args.file)?)?;
+    let recording = read(Reading::open(&args.file)?)?;
     if let Some(preset) = &changes.preset {
-        whatif::check_preset(&trace, preset).map_err(ConfigError)?;
+        whatif::check_preset(&recording, preset).map_err(ConfigError)?;
     }
-    let recorded = &trace.recorded;
+    let recorded = &recording.report;
     let recommends = changes == Changes::default();
     if recommends && recorded.attempts >= LONG_SEARCH {
         eprint(&format!("trying changes on {}…\n", counted(recorded.calls, "call")));
     }
-    let estimate = whatif::imagine(&trace, &changes);
-    let advice = recommends.then(|| whatif::advise(&trace, &estimate));
+    let estimate = whatif::imagine(&recording, &changes);
+    let recommendations = recommends.then(|| whatif::recommend(&recording, &estimate));
     let file = &args.file.to_string_lossy();
-    let answer =
-        Answer { file, recorded, changes: &changes, estimate: &estimate, advice: advice.as_ref() };
+    let whatif = Whatif {
+        file,
+        recorded,
+        changes: &changes,
+        estimate: &estimate,
+        recommendations: recommendations.as_ref(),
+    };
     destination.write(&match args.format.or_else(|| destination.format()).unwrap_or(Format::Text) {
-        Format::Text => render::text(&answer, destination.wants_colour()),
-        Format::Json => render::json(&answer),
+        Format::Text => render::text(&whatif, destination.wants_colour()),
+        Format::Json => render::json(&whatif),
     })
 }
 
-pub(super) fn read(reading: Reading) -> Result<Trace, ConfigError> {
-    let (info, mut reader) = (reading.info().clone(), TraceReader::default());
+pub(super) fn read(reading: Reading) -> Result<Recording, ConfigError> {
+    let (info, mut builder) = (reading.info().clone(), RecordingBuilder::default());
     for event in reading {
-        reader.apply(&event?);
+        builder.apply(&event?);
     }
-    Ok(reader.finish(info))
+    Ok(builder.finish(info))
 }
 
 fn parse_pace(text: &str) -> Result<f64, String> {

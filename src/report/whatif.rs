@@ -3,18 +3,18 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-pub use super::terminal::whatif::whatif as text;
+pub use super::terminal::whatif::text;
 use crate::ledger::audit::Report;
-use crate::whatif::{Advice, Changes, Estimate};
+use crate::whatif::{Changes, Estimate, Recommendations};
 
-pub struct Answer<'a> {
+pub struct Whatif<'a> {
     /// The recording, as the user named it.
     pub file: &'a str,
     pub recorded: &'a Report,
     pub changes: &'a Changes,
     pub estimate: &'a Estimate,
     /// Given where nothing was changed.
-    pub advice: Option<&'a Advice>,
+    pub recommendations: Option<&'a Recommendations>,
 }
 
 /// A shell takes the word as it is. No argument can hold the NUL that would prevent that.
@@ -28,7 +28,7 @@ pub(super) fn typed(changes: &Changes) -> String {
 }
 
 pub(super) fn command(file: &str, changes: &Changes) -> String {
-    let here = if file.starts_with('-') { "./" } else { "" };
+    let here = if file.starts_with('-') && file != "-" { "./" } else { "" };
     format!("throttlelab whatif {here}{} {}", quoted(file), typed(changes))
 }
 
@@ -58,9 +58,9 @@ fn outline(report: &Report) -> Value {
 }
 
 /// The imagined run's report, with fields of its own in front.
-pub fn json(answer: &Answer) -> String {
+pub fn json(whatif: &Whatif) -> String {
     #[derive(Serialize)]
-    struct Whole<'a> {
+    struct Document<'a> {
         estimate: bool,
         changes: Map<String, Value>,
         assumptions: &'a [String],
@@ -70,26 +70,39 @@ pub fn json(answer: &Answer) -> String {
         #[serde(flatten)]
         report: &'a Report,
     }
-    let recommendations = answer.advice.iter().flat_map(|advice| {
-        advice.recommendations.iter().enumerate().map(|(index, option)| {
+    let tried = whatif.recommendations.iter().flat_map(|recommendations| {
+        recommendations.tried.iter().enumerate().map(|(index, option)| {
             json!({
                 "kind": <&str>::from(option.remedy),
-                "best": advice.best == Some(index),
+                "best": recommendations.best == Some(index),
                 "changes": changes(&option.changes),
-                "command": command(answer.file, &option.changes),
+                "command": command(whatif.file, &option.changes),
                 "result": outline(&option.report),
             })
         })
     });
-    let whole = Whole {
+    let document = Document {
         estimate: true,
-        changes: changes(answer.changes),
-        assumptions: &answer.estimate.assumptions,
-        recorded: outline(answer.recorded),
-        recommendations: recommendations.collect(),
-        incurable_refusals: (answer.advice)
-            .map(|advice| advice.incurable.as_ref().map_or(0, |rest| rest.report.refusals)),
-        report: &answer.estimate.report,
+        changes: changes(whatif.changes),
+        assumptions: &whatif.estimate.assumptions,
+        recorded: outline(whatif.recorded),
+        recommendations: tried.collect(),
+        incurable_refusals: (whatif.recommendations).map(|recommendations| {
+            recommendations.incurable.as_ref().map_or(0, |rest| rest.report.refusals)
+        }),
+        report: &whatif.estimate.report,
     };
-    super::pretty_json(&whole)
+    super::pretty_json(&document)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_names_the_same_recording_again() {
+        let changes = Changes { retries: Some(1), ..Changes::default() };
+        assert_eq!(command("-", &changes), "throttlelab whatif - --retries 1");
+        assert_eq!(command("-a", &changes), "throttlelab whatif ./-a --retries 1");
+    }
 }

@@ -6,44 +6,46 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 
 use super::Changes;
-use super::stage::Stage;
-use super::trace::Trace;
+use super::recording::Recording;
+use super::steered::SteeredEngine;
 use crate::engine::{Admission, Decision};
 use crate::traffic::{Cause, Dimension, FaultKind, Level, Micros, Origin, Outcome};
 
 /// Sends every recorded attempt at its recorded time, to learn which of the upstream's refusals
 /// the limits in its headers explain, and how long our faults held each reply.
-pub(super) fn calibrate(trace: &mut Trace) {
-    let delayed = trace.answers.iter().any(|answer| answer.fault == Some(FaultKind::Latency));
-    if !trace.script.from_headers && !delayed {
+pub(super) fn calibrate(recording: &mut Recording) {
+    let delayed = recording.answers.iter().any(|answer| answer.fault == Some(FaultKind::Latency));
+    if !recording.conditions.from_headers && !delayed {
         return;
     }
-    let mut stage = Stage::new(trace, &Changes::default());
+    let mut steered = SteeredEngine::new(recording, &Changes::default());
     let (mut ends, mut tickets) = (BinaryHeap::new(), FxHashMap::default());
-    let mut learnt = Vec::with_capacity(trace.attempts.len());
-    for (index, attempt) in (0..).zip(&trace.attempts) {
+    let mut learnt = Vec::with_capacity(recording.attempts.len());
+    for (index, attempt) in (0..).zip(&recording.attempts) {
         while let Some(&Reverse((at, ended))) = ends.peek().filter(|next| is_due(next, attempt.at))
         {
             ends.pop();
-            stage.advance(at);
-            let outcome =
-                Outcome { at, usage: trace.usage(trace.attempt(ended)), ..Outcome::default() };
-            tickets
-                .remove(&ended)
-                .into_iter()
-                .for_each(|t| stage.engine.settle(t, outcome.clone()));
+            steered.advance(at);
+            let outcome = Outcome {
+                at,
+                usage: recording.usage(recording.attempt(ended)),
+                ..Outcome::default()
+            };
+            if let Some(ticket) = tickets.remove(&ended) {
+                steered.engine.settle(ticket, outcome);
+            }
         }
-        stage.advance(attempt.at);
-        let admission = stage.admit(trace.arrival(attempt, attempt.at), Some(index));
+        steered.advance(attempt.at);
+        let admission = steered.admit(recording.arrival(attempt, attempt.at), Some(index));
         let refusal =
-            trace.upstreams_own(attempt).and_then(|answer| answer.outcome.refusal.as_ref());
+            recording.upstreams_own(attempt).and_then(|answer| answer.outcome.refusal.as_ref());
         let explained = refusal.is_some_and(|refusal| explains(&admission, refusal.cause));
-        learnt.push((explained && trace.script.from_headers, admission.delay));
+        learnt.push((explained && recording.conditions.from_headers, admission.delay));
         tickets.insert(index, admission.ticket);
         ends.push(Reverse((attempt.end(), index)));
-        stage.take_events(attempt.at).for_each(drop);
+        steered.take_events(attempt.at).for_each(drop);
     }
-    for (attempt, (explained, held)) in trace.attempts.iter_mut().zip(learnt) {
+    for (attempt, (explained, held)) in recording.attempts.iter_mut().zip(learnt) {
         (attempt.explained, attempt.held_ms) = (explained, held.ceil_millis() as u32);
     }
 }

@@ -1,11 +1,13 @@
 //! Which of the recorded calls a preset is for. The others keep their recorded limits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
 
 use super::Changes;
-use super::script::Order;
-use super::seen::pattern_for;
-use super::trace::Trace;
+use super::conditions::TimedCommand;
+use super::patterns::pattern_for;
+use super::recording::Recording;
 use crate::fault::Probe;
 use crate::provider::scope_name;
 use crate::traffic::text::{self, printable};
@@ -14,23 +16,23 @@ use crate::traffic::{
 };
 
 /// Refuses a preset that would leave every call alone, since the answer would not be about it.
-pub fn check_preset(trace: &Trace, preset: &Settings) -> Result<(), String> {
-    let steps = || preset.timeline.iter();
-    let is_new = |limit: &&Limit| preset.limits.iter().all(|first| first.id != limit.id);
-    let limits = || preset.limits.iter().chain(steps().flat_map(|s| &*s.limit).filter(is_new));
-    let faults = || preset.faults.iter().chain(steps().flat_map(|step| &*step.fault));
-    let requests = || trace.requests.iter().map(|request| &request.arrival);
+pub fn check_preset(recording: &Recording, preset: &Settings) -> Result<(), String> {
+    let (limits, faults) = (|| limits_of(preset), || faults_of(preset));
+    let requests = || recording.requests.iter().map(|request| &request.arrival);
     let is_met = |request: &Arrival| {
         let probe = Probe::new(&|_| None, None);
         let can_strike = |fault: &Fault| {
             (request.stream || !needs_stream(fault))
-                && probe.matches_strictly(&fault.selector, request)
+                && fault.selector.is_recorded()
+                && probe.matches(&fault.selector, request)
         };
         limits().any(|limit| probe.matches(&limit.selector, request)) || faults().any(can_strike)
     };
-    let meant_for: BTreeSet<_> =
-        limits().map(|limit| audience(&limit.selector)).chain(faults().map(victims)).collect();
-    if meant_for.is_empty() || trace.calls.is_empty() || requests().any(is_met) {
+    let meant_for: BTreeSet<_> = limits()
+        .map(|limit| describe_selector(&limit.selector))
+        .chain(faults().map(describe_fault))
+        .collect();
+    if meant_for.is_empty() || recording.calls.is_empty() || requests().any(is_met) {
         return Ok(());
     }
     let traffic = requests().map(|request| {
@@ -47,11 +49,36 @@ pub fn check_preset(trace: &Trace, preset: &Settings) -> Result<(), String> {
     ))
 }
 
+/// A step that names one of the first limits only changes its amounts.
+fn limits_of(preset: &Settings) -> impl Iterator<Item = &Limit> {
+    let is_new = |limit: &&Limit| preset.limits.iter().all(|first| first.id != limit.id);
+    preset.limits.iter().chain(preset.timeline.iter().flat_map(|step| &*step.limit).filter(is_new))
+}
+
+fn faults_of(preset: &Settings) -> impl Iterator<Item = &Fault> {
+    preset.faults.iter().chain(preset.timeline.iter().flat_map(|step| &*step.fault))
+}
+
+/// What becomes of the parts of a preset that go by what a recording does not hold.
+pub(super) fn unrecorded_note(preset: &Settings) -> Option<String> {
+    let cases = faults_of(preset).flat_map(|fault| &*fault.case).map(|case| &case.selector);
+    let limits = limits_of(preset).map(|limit| &limit.selector);
+    let mut others = limits.chain(preset.holds.iter().map(|hold| &hold.selector)).chain(cases);
+    let fates = [
+        (faults_of(preset).any(|fault| !fault.selector.is_recorded()))
+            .then_some("faults that go by them are left out"),
+        (others.any(|selector| !selector.is_recorded()))
+            .then_some("limits, holds and cases that go by them take every call to have them"),
+    ];
+    let fates = text::some_of(fates.into_iter().flatten(), 2, ", and its ")?;
+    Some(format!("The recording shows no request headers or bodies, so the preset's {fates}."))
+}
+
 fn needs_stream(fault: &Fault) -> bool {
     fault.in_stream || fault.name.iter().all(|kind| kind.needs_stream())
 }
 
-fn audience(selector: &Selector) -> String {
+fn describe_selector(selector: &Selector) -> String {
     let mut words = Vec::from_iter(selector.provider.map(|provider| provider.to_string()));
     words.push("calls".into());
     words.extend(selector.places().map(|place| format!("to {place}")));
@@ -59,10 +86,10 @@ fn audience(selector: &Selector) -> String {
     words.join(" ")
 }
 
-fn victims(fault: &Fault) -> String {
+fn describe_fault(fault: &Fault) -> String {
     let streamed = if needs_stream(fault) { "streamed " } else { "" };
-    let unrecorded = if fault.selector.header.is_empty() { "" } else { " (never recorded)" };
-    format!("{streamed}{}{unrecorded}", audience(&fault.selector))
+    let unrecorded = if fault.selector.is_recorded() { "" } else { " (never recorded)" };
+    format!("{streamed}{}{unrecorded}", describe_selector(&fault.selector))
 }
 
 fn some_of(names: &BTreeSet<String>) -> String {
@@ -78,13 +105,12 @@ pub(super) struct Coverage<'a> {
 
 impl<'a> Coverage<'a> {
     /// None unless the changes hold a preset with limits.
-    pub fn of(trace: &'a Trace, changes: &'a Changes) -> Option<Self> {
+    pub fn of(recording: &'a Recording, changes: &'a Changes) -> Option<Self> {
         let limits = &changes.preset.as_ref().filter(|preset| !preset.limits.is_empty())?.limits;
-        let targets = trace.requests.iter().map(|request| &request.arrival.target);
-        let distinct: BTreeMap<_, _> =
-            targets.map(|it| ((it.provider, &it.host, &it.model, &it.deployment), it)).collect();
+        let targets: FxHashSet<_> =
+            recording.requests.iter().map(|it| &it.arrival.target).collect();
         let is_set = |target| limits.iter().any(|it| it.sets_rates() && it.matches(target));
-        let left_out = distinct.into_values().filter(|target| !is_set(target)).collect();
+        let left_out = targets.into_iter().filter(|target| !is_set(target)).collect();
         Some(Self { limits, left_out })
     }
 
@@ -95,53 +121,35 @@ impl<'a> Coverage<'a> {
         })
     }
 
-    /// The recorded orders, with their limits confined to the calls that the preset leaves out.
-    pub fn leave(&self, recorded: &[Order]) -> Vec<Order> {
-        let (mut loaded, mut in_force) = (Settings::default(), Settings::default());
-        let mut orders = Vec::new();
-        for order in recorded {
-            let mut give = |command| orders.push(Order { command, ..*order });
-            let mut changed = in_force.clone();
-            match &order.command {
-                Command::SetLimit { id, dimension, value } => {
-                    let _ = changed.set_limit(id.as_deref(), *dimension, *value);
-                    changed.limits.retain(Limit::has_amount);
-                }
-                Command::PutLimit(limit) => {
-                    changed
-                        .layer(Settings { limits: vec![(**limit).clone()], ..Settings::default() });
-                }
-                Command::RemoveLimit { id } => changed.limits.retain(|limit| limit.id != *id),
-                Command::Load(settings) => {
-                    loaded = (**settings).clone();
-                    in_force = loaded.clone();
+    /// The recorded commands, with their limits confined to the calls that the preset leaves out.
+    pub fn confine_commands(&self, recording: &Recording) -> Vec<TimedCommand> {
+        let (mut commands, mut in_force) = (Vec::new(), Vec::new());
+        for (timed, state) in recording.conditions.states(&recording.info) {
+            let mut give = |command| commands.push(TimedCommand { command, ..*timed });
+            match &timed.command {
+                Command::Load(loaded) => {
                     let limits = loaded.limits.iter().flat_map(|it| self.confined(it)).collect();
-                    give(Command::Load(
-                        Settings { limits, pools: Vec::new(), ..loaded.clone() }.into(),
-                    ));
-                    continue;
+                    let settings = Settings { limits, pools: Vec::new(), ..(**loaded).clone() };
+                    give(Command::Load(settings.into()));
                 }
-                other => {
-                    if matches!(other, Command::Reset) {
-                        in_force = loaded.clone();
+                Command::SetLimit { .. } | Command::PutLimit(_) | Command::RemoveLimit { .. } => {
+                    let only = |these: &[Limit], those: &[Limit]| -> Vec<Limit> {
+                        let own = these.iter().filter(|limit| !those.contains(limit));
+                        own.flat_map(|limit| self.confined(limit)).collect()
+                    };
+                    let (old, new) =
+                        (only(&in_force, &state.limits), only(&state.limits, &in_force));
+                    let gone = old.into_iter().filter(|old| new.iter().all(|new| new.id != old.id));
+                    gone.for_each(|Limit { id, .. }| give(Command::RemoveLimit { id }));
+                    for limit in new {
+                        give(Command::PutLimit(limit.into()));
                     }
-                    give(other.clone());
-                    continue;
                 }
+                other => give(other.clone()),
             }
-            let only = |these: &Settings, those: &Settings| -> Vec<Limit> {
-                let own = these.limits.iter().filter(|limit| !those.limits.contains(limit));
-                own.flat_map(|limit| self.confined(limit)).collect()
-            };
-            let (old, new) = (only(&in_force, &changed), only(&changed, &in_force));
-            let gone = old.into_iter().filter(|old| new.iter().all(|new| new.id != old.id));
-            gone.for_each(|Limit { id, .. }| give(Command::RemoveLimit { id }));
-            for limit in new {
-                give(Command::PutLimit(limit.into()));
-            }
-            in_force = changed;
+            in_force.clone_from(&state.limits);
         }
-        orders
+        commands
     }
 
     /// What remains of a recorded limit: one for each provider, under ids that are not the preset's.
@@ -155,7 +163,7 @@ impl<'a> Coverage<'a> {
             limit.matches(target) && !self.limits.iter().any(|it| it.matches(target) && rivals(it))
         };
         let targets: Vec<&Target> = self.left_out.iter().copied().filter(stays).collect();
-        let providers: BTreeSet<Provider> = targets.iter().map(|target| target.provider).collect();
+        let is_called = |provider: &Provider| targets.iter().any(|it| it.provider == *provider);
         let for_provider = |provider: Provider| {
             let only = |part: fn(&Target) -> &str| {
                 let own = targets.iter().filter(|target| target.provider == provider);
@@ -176,6 +184,6 @@ impl<'a> Coverage<'a> {
                 ..limit.clone()
             }
         };
-        providers.into_iter().map(for_provider).collect()
+        Provider::ALL.iter().copied().filter(is_called).map(for_provider).collect()
     }
 }

@@ -62,6 +62,18 @@ fn limits_and_faults_set_by_hand_come_again() {
 }
 
 #[test]
+fn mocks_are_said_to_be_missing() {
+    let folder = tempfile::tempdir().unwrap();
+    let preset = folder.path().join("mock.toml");
+    std::fs::write(&preset, "[[mock]]\nbody = 'tea'").unwrap();
+    let lab = Lab::simulated(&["--preset", preset.to_str().unwrap(), "--record", "run.jsonl"]);
+    lab.post(CHAT, &chat(9, false));
+    assert_eq!(lab.outcomes("run.jsonl", 1)[0]["origin"], "mock");
+    let (_, text) = imported(&lab);
+    assert!(text.contains("# Mocks answered some requests"), "{text}");
+}
+
+#[test]
 fn another_kind_of_file_is_named_as_such() {
     let home = tempfile::tempdir().unwrap();
     std::fs::write(home.path().join("config.json"), "{\"settings\": []}").unwrap();

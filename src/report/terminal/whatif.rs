@@ -3,10 +3,10 @@
 use super::page::{BOLD, CYAN, GREEN, MUTED, PLAIN, Page};
 use crate::ledger::audit::{Report, Rule};
 use crate::report::content::{self, Column, FindingChanges, Table, Unit};
-use crate::report::whatif::{Answer, command, typed};
+use crate::report::whatif::{Whatif, command, typed};
 use crate::traffic::Micros;
 use crate::traffic::text::{counted, grouped};
-use crate::whatif::{Advice, Incurable, Recommendation, Remedy};
+use crate::whatif::{Incurable, Recommendation, Recommendations, Remedy, failed_calls};
 
 /// The figures that are shown, the first few even if they are the same in both runs.
 const FIGURES: [&str; 11] = [
@@ -24,35 +24,35 @@ const FIGURES: [&str; 11] = [
 ];
 const ALWAYS_SHOWN: usize = 3;
 
-pub fn whatif(answer: &Answer, colour: bool) -> String {
+pub fn text(whatif: &Whatif, colour: bool) -> String {
     let mut page = Page::new(colour);
-    let (recorded, calls) = (answer.recorded, counted(answer.recorded.calls, "call"));
-    let question = match answer.advice {
+    let (recorded, calls) = (whatif.recorded, counted(whatif.recorded.calls, "call"));
+    let question = match whatif.recommendations {
         _ if recorded.calls == 0 => "the recording holds no calls to run again".to_owned(),
         Some(_) => format!("the recorded {calls}, with one change at a time"),
-        None => format!("the recorded {calls}, with {}", typed(answer.changes)),
+        None => format!("the recorded {calls}, with {}", typed(whatif.changes)),
     };
     page.paragraph("throttlelab: ESTIMATE  ", CYAN, &question, PLAIN);
     if recorded.calls == 0 {
         page.alerts(recorded);
         return page.text;
     }
-    match answer.advice {
-        Some(advice) => {
-            page.table(&options(answer, advice));
-            if let Some(incurable) = &advice.incurable {
+    match whatif.recommendations {
+        Some(recommendations) => {
+            page.table(&options(whatif, recommendations));
+            if let Some(incurable) = &recommendations.incurable {
                 page.line(&[]);
                 page.paragraph("  ", PLAIN, &what_remains(incurable), PLAIN);
             }
         }
-        None => page.beside(recorded, &answer.estimate.report),
+        None => page.beside(recorded, &whatif.estimate.report),
     }
     page.heading("Assumed");
-    for assumption in &answer.estimate.assumptions {
+    for assumption in &whatif.estimate.assumptions {
         page.paragraph("  - ", MUTED, assumption, PLAIN);
     }
-    if let Some(advice) = answer.advice {
-        page.conclusion(answer, advice);
+    if let Some(recommendations) = whatif.recommendations {
+        page.conclusion(whatif, recommendations);
     }
     page.text
 }
@@ -60,10 +60,6 @@ pub fn whatif(answer: &Answer, colour: bool) -> String {
 fn columns(words: &[&'static str], numbers: &[&'static str]) -> Vec<Column> {
     let words = words.iter().copied().map(Column::words);
     words.chain(numbers.iter().copied().map(Column::number)).collect()
-}
-
-fn failed(report: &Report) -> u64 {
-    report.calls.saturating_sub(report.succeeded_calls)
 }
 
 fn causes(report: &Report) -> Vec<String> {
@@ -85,7 +81,11 @@ fn what_remains(Incurable { report, other_limit }: &Incurable) -> String {
     )
 }
 
-fn meaning(option: &Recommendation, recorded: &Report, advice: &Advice) -> String {
+fn meaning(
+    option: &Recommendation,
+    recorded: &Report,
+    recommendations: &Recommendations,
+) -> String {
     let Recommendation { remedy, changes, .. } = option;
     let (rate, _) = match (remedy, changes.limits.first()) {
         (Remedy::Limit, Some(limit)) => limit,
@@ -94,30 +94,30 @@ fn meaning(option: &Recommendation, recorded: &Report, advice: &Advice) -> Strin
         _ => return "together".into(),
     };
     let in_force = recorded.limits.iter().filter(|limit| limit.dimension == *rate);
-    let verdict = if advice.incurable.is_some() { "adds none" } else { "enough" };
+    let verdict = if recommendations.incurable.is_some() { "adds none" } else { "enough" };
     match in_force.map(|limit| limit.limit).min() {
         Some(was) => format!("{verdict}; was {}", rate.show(was)),
         None => verdict.into(),
     }
 }
 
-fn options(answer: &Answer, advice: &Advice) -> Table {
+fn options(whatif: &Whatif, recommendations: &Recommendations) -> Table {
     let row = |change: String, meaning: &str, report: &Report| {
         let first_tries = Unit::Share.show(report.first_try_throttled);
         let elapsed = Micros::millis(report.elapsed_ms).to_string();
-        let (refused, failed) = (grouped(report.refusals), grouped(failed(report)));
+        let (refused, failed) = (grouped(report.refusals), grouped(failed_calls(report)));
         vec![change, meaning.into(), first_tries, refused, failed, elapsed]
     };
-    let mut rows = vec![row("none".into(), "as recorded", answer.recorded)];
+    let mut rows = vec![row("none".into(), "as recorded", whatif.recorded)];
     // Limits read from headers are only a model, and the changes are measured against that.
-    let modelled = row("none".into(), "as modelled", &answer.estimate.report);
+    let modelled = row("none".into(), "as modelled", &whatif.estimate.report);
     if modelled[2..5] != rows[0][2..5] {
         rows.push(modelled);
     }
-    let tried = advice.recommendations.iter();
-    rows.extend(
-        tried.map(|it| row(typed(&it.changes), &meaning(it, answer.recorded, advice), &it.report)),
-    );
+    let tried = recommendations.tried.iter();
+    rows.extend(tried.map(|it| {
+        row(typed(&it.changes), &meaning(it, whatif.recorded, recommendations), &it.report)
+    }));
     let columns = columns(&["change", ""], &["1st tries", "refusals", "failed", "elapsed"]);
     Table { title: "What would be refused", columns, rows }
 }
@@ -149,10 +149,10 @@ impl Page {
         }
     }
 
-    fn conclusion(&mut self, answer: &Answer, advice: &Advice) {
-        let before = &answer.estimate.report;
+    fn conclusion(&mut self, whatif: &Whatif, recommendations: &Recommendations) {
+        let before = &whatif.estimate.report;
         self.line(&[]);
-        let Some(best) = advice.best.map(|index| &advice.recommendations[index]) else {
+        let Some(best) = recommendations.best.map(|index| &recommendations.tried[index]) else {
             let text = if before.refusals == 0 {
                 "Nothing needs to change: no call is refused. The limits above are the least that \
                  these calls need."
@@ -162,14 +162,14 @@ impl Page {
             };
             return self.paragraph("", PLAIN, text, BOLD);
         };
-        let text = format!("{} {}", deed(best), saving(before, &best.report));
+        let text = format!("{} {}", what_to_do(best), saving(before, &best.report));
         self.paragraph("Best: ", GREEN, &text, BOLD);
         // Not wrapped, so that it can be copied.
-        self.line(&[(MUTED, "Try:  "), (PLAIN, &command(answer.file, &best.changes))]);
+        self.line(&[(MUTED, "Try:  "), (PLAIN, &command(whatif.file, &best.changes))]);
     }
 }
 
-fn deed(Recommendation { remedy, changes, .. }: &Recommendation) -> String {
+fn what_to_do(Recommendation { remedy, changes, .. }: &Recommendation) -> String {
     match remedy {
         Remedy::Cap => {
             let cap = grouped(changes.max_tokens.unwrap_or_default());
@@ -199,10 +199,26 @@ fn saving(before: &Report, after: &Report) -> String {
         0 => format!("avoids the {refusals}"),
         left => format!("avoids {} of the {refusals}", grouped(before.refusals - left)),
     }];
-    let saved = failed(before).saturating_sub(failed(after));
+    let saved = failed_calls(before).saturating_sub(failed_calls(after));
     gains.extend((saved > 0).then(|| format!("saves {}", counted(saved, "failed call"))));
     let [was, is] = [before, after].map(|report| Micros::millis(report.elapsed_ms));
     let differs = was.0.abs_diff(is.0) > was.0 / 20;
     let time = differs.then(|| format!("; the run takes {is} instead of {was}"));
     format!("That {}{}.", gains.join(" and "), time.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_figure_to_show_exists() {
+        let groups = content::figures(&Report::default());
+        for label in FIGURES {
+            assert!(
+                groups.iter().flat_map(|it| &it.figures).any(|it| it.label == label),
+                "{label}"
+            );
+        }
+    }
 }

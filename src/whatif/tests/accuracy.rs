@@ -35,9 +35,9 @@ fn apps() -> impl Iterator<Item = (App, crate::traffic::Dimension, u64)> {
 #[test]
 fn with_nothing_changed_the_recording_comes_out_again() {
     for (app, ..) in apps() {
-        let trace = app.trace();
-        let recorded = Report { app: None, started: None, ..trace.recorded.clone() };
-        let imagined = Report { started: None, ..imagine(&trace, &Changes::default()).report };
+        let recording = app.recording();
+        let recorded = Report { app: None, started: None, ..recording.report.clone() };
+        let imagined = Report { started: None, ..imagine(&recording, &Changes::default()).report };
         assert_eq!(imagined, recorded, "{app:?}");
     }
 }
@@ -46,15 +46,15 @@ fn with_nothing_changed_the_recording_comes_out_again() {
 fn nineteen_changes_in_twenty_come_within_five_points_of_really_making_them() {
     let mut misses = Vec::new();
     for (app, rate, amount) in apps() {
-        let trace = app.trace();
+        let recording = app.recording();
         let other = match app.flow {
             Flow::Pool(..) => Changes { concurrency: Some(3), ..Changes::default() },
             _ => Changes { max_tokens: Some(120), ..Changes::default() },
         };
         for changes in [limits(&[(rate, amount * 4 / 3)]), limits(&[(rate, amount * 3 / 4)]), other]
         {
-            let imagined = imagine(&trace, &changes).report;
-            let real = app.changed(&changes).trace().recorded;
+            let imagined = imagine(&recording, &changes).report;
+            let real = app.changed(&changes).recording().report;
             let rates = |r: &Report| [r.first_try_throttled, r.refusals as f64 / r.attempts as f64];
             let (imagined, real) = (rates(&imagined), rates(&real));
             if imagined.iter().zip(real).any(|(guess, truth)| (guess - truth).abs() > 0.05) {

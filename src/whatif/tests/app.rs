@@ -14,8 +14,8 @@ use crate::traffic::{
     Api, Arrival, Author, Cause, Command, Count, Dimension, Event, Fingerprint, Finish, Headers,
     Micros, Origin, Outcome, Provider, RunInfo, Settings, Target, Usage,
 };
-use crate::whatif::answer::Refusals;
-use crate::whatif::{Changes, Trace, TraceReader, imagine};
+use crate::whatif::reply::Refusals;
+use crate::whatif::{Changes, Recording, RecordingBuilder, imagine};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Flow {
@@ -60,12 +60,12 @@ pub fn limits(amounts: &[(Dimension, u64)]) -> Changes {
     Changes { limits, ..Changes::default() }
 }
 
-pub fn trace_of(events: &[Event]) -> Trace {
-    let mut reader = TraceReader::default();
+pub fn recording_of(events: &[Event]) -> Recording {
+    let mut builder = RecordingBuilder::default();
     for event in events {
-        reader.apply(event);
+        builder.apply(event);
     }
-    reader.finish(RunInfo::default())
+    builder.finish(RunInfo::default())
 }
 
 impl App {
@@ -90,12 +90,12 @@ impl App {
         app
     }
 
-    pub fn trace(&self) -> Trace {
-        trace_of(&self.events())
+    pub fn recording(&self) -> Recording {
+        recording_of(&self.events())
     }
 
     pub fn imagined(&self, changes: &Changes) -> Report {
-        imagine(&self.trace(), changes).report
+        imagine(&self.recording(), changes).report
     }
 
     fn request(&self, call: u64, failures: u32, at: Micros) -> Arrival {

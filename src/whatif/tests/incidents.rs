@@ -8,13 +8,14 @@ use crate::whatif::{incident, series};
 
 /// The preset's text, and what was recorded beside what the same app meets under it alone.
 fn again(app: &App) -> (String, Report, Report) {
-    let trace = app.trace();
-    let text = report::preset(&incident(&trace), std::slice::from_ref(&trace.recorded));
+    let recording = app.recording();
+    let text = report::preset(&incident(&recording), std::slice::from_ref(&recording.report));
     let (_, settings) = parse_preset(&text, "incident", "incident.toml").expect(&text);
     let (commands, monitored, overloaded) = (Vec::new(), false, 0..0);
-    let repeat = App { settings, commands, monitored, overloaded, ..app.clone() }.trace().recorded;
+    let repeat =
+        App { settings, commands, monitored, overloaded, ..app.clone() }.recording().report;
     assert_eq!(repeat.problems, Vec::<String>::new(), "{text}");
-    (text, trace.recorded, repeat)
+    (text, recording.report, repeat)
 }
 
 #[test]
@@ -69,16 +70,17 @@ fn several_recordings_play_in_turn_and_leave_each_other_alone() {
     let mut flaky = app(&[(Rpm, 50)], 5..7);
     let failing = Fault::new(FaultKind::Refusal(Cause::ServerError));
     flaky.commands = vec![(Micros::millis(38_100), Command::Fault(failing.into()))];
-    let traces = [flaky, app(&[(Tpm, 60_000)], 9..12), app(&[(Rpm, 50)], 0..0)].map(|mut app| {
-        // Just under 40 s each, so that one app on the same timer meets them all in step.
-        app.calls = 197;
-        app.trace()
-    });
-    let parts = traces.iter().map(|it| (incident(it), Micros::millis(it.recorded.elapsed_ms)));
-    let (whole, recorded) = (series(parts.collect()), traces.map(|trace| trace.recorded));
+    let recordings =
+        [flaky, app(&[(Tpm, 60_000)], 9..12), app(&[(Rpm, 50)], 0..0)].map(|mut app| {
+            // Just under 40 s each, so that one app on the same timer meets them all in step.
+            app.calls = 197;
+            app.recording()
+        });
+    let parts = recordings.iter().map(|it| (incident(it), Micros::millis(it.report.elapsed_ms)));
+    let (whole, recorded) = (series(parts.collect()), recordings.map(|recording| recording.report));
     let text = report::preset(&whole, &recorded);
     let (_, settings) = parse_preset(&text, "incident", "incident.toml").expect(&text);
-    let repeat = App { settings, calls: 597, ..app(&[], 0..0) }.trace().recorded;
+    let repeat = App { settings, calls: 597, ..app(&[], 0..0) }.recording().report;
     assert_eq!((repeat.problems.len(), repeat.marks.len()), (0, 2), "{text}");
     assert_eq!(repeat.causes.len(), 4, "{text}");
     for (cause, count) in &repeat.causes {

@@ -1,18 +1,20 @@
-use super::app::{App, Flow, Retry, limits, trace_of};
+use super::app::{App, Flow, Retry, limits, recording_of};
 use crate::config::parse_preset;
 use crate::ledger::audit::Report;
 use crate::traffic::Dimension::{Itpm, Otpm, Rpm, Tpm};
 use crate::traffic::{Cause, Command, Count, Event, Fault, FaultKind, Micros, Provider, Settings};
-use crate::whatif::{Advice, Changes, Remedy, Trace, advise, imagine};
+use crate::whatif::{
+    Changes, Recommendations, Recording, Remedy, failed_calls, imagine, recommend,
+};
 
 const OVERLOADED: FaultKind = FaultKind::Refusal(Cause::Overloaded);
 
-fn assumed(trace: &Trace) -> String {
-    imagine(trace, &Changes::default()).assumptions.join("\n")
+fn assumed(recording: &Recording) -> String {
+    imagine(recording, &Changes::default()).assumptions.join("\n")
 }
 
-fn advice(trace: &Trace) -> Advice {
-    advise(trace, &imagine(trace, &Changes::default()))
+fn recommendations(recording: &Recording) -> Recommendations {
+    recommend(recording, &imagine(recording, &Changes::default()))
 }
 
 pub fn preset(text: &str) -> Settings {
@@ -38,7 +40,7 @@ fn how_calls_begin_is_told_with_or_without_refusals() {
     ];
     for (flow, words) in flows {
         for rpm in [40, 10_000] {
-            let assumed = assumed(&App::new(flow, Retry::Sdk, &[(Rpm, rpm)]).trace());
+            let assumed = assumed(&App::new(flow, Retry::Sdk, &[(Rpm, rpm)]).recording());
             assert!(assumed.contains(words), "{flow:?} at {rpm}: {assumed}");
         }
     }
@@ -59,11 +61,11 @@ fn retries_are_learnt_and_else_the_sdks_own() {
         (Retry::Hint(4), 900, "does not retry (assumed"),
     ];
     for (retry, rpm, words) in cases {
-        let assumed = assumed(&App::new(Flow::Timer(50), retry, &[(Rpm, rpm)]).trace());
+        let assumed = assumed(&App::new(Flow::Timer(50), retry, &[(Rpm, rpm)]).recording());
         assert!(assumed.contains(words), "{retry:?}: {assumed}");
     }
     let lossy = App::new(Flow::Pool(1, 0), Retry::Never, &[(Rpm, 60)]);
-    assert!(lossy.trace().recorded.lost_calls > 0);
+    assert!(lossy.recording().report.lost_calls > 0);
     assert_eq!(lossy.imagined(&Changes { retries: Some(3), ..Changes::default() }).lost_calls, 0);
 }
 
@@ -71,7 +73,7 @@ fn retries_are_learnt_and_else_the_sdks_own() {
 fn a_lower_cap_cuts_replies_and_shortens_a_loop_as_it_really_would() {
     let app = App::new(Flow::Pool(1, 0), Retry::Sdk, &[]);
     let changes = Changes { max_tokens: Some(60), ..Changes::default() };
-    let (imagined, real) = (app.imagined(&changes), app.changed(&changes).trace().recorded);
+    let (imagined, real) = (app.imagined(&changes), app.changed(&changes).recording().report);
     assert!(real.truncated_replies > 100);
     assert_eq!(
         (imagined.truncated_replies, imagined.tokens),
@@ -102,7 +104,7 @@ fn commands_and_timelines_come_at_their_times_but_an_override_stays() {
         (Micros::secs(5), Command::Fault(Fault::next(OVERLOADED, 3).into())),
         (Micros::secs(20), Command::SetLimit { id: None, dimension: Rpm, value: Some(Count(20)) }),
     ];
-    let recorded = app.trace().recorded;
+    let recorded = app.recording().report;
     assert!(recorded.causes[&Cause::RequestsRate] > 50);
     assert_eq!(app.imagined(&Changes::default()).causes, recorded.causes);
     let mut faults_alone = recorded.causes;
@@ -128,12 +130,12 @@ fn a_watched_provider_has_the_limits_in_its_headers_and_keeps_its_other_refusals
     ];
     for (provider, rate, amount) in accounts {
         let app = App::new(Flow::Pool(4, 0), Retry::Sdk, &[(rate, amount)]);
-        let trace = App { provider, monitored: true, overloaded: 10..13, ..app }.trace();
-        assert!(trace.recorded.refusals > 20);
-        let same = imagine(&trace, &Changes::default());
-        assert_eq!(refusals(&same.report), refusals(&trace.recorded), "{provider}");
+        let recording = App { provider, monitored: true, overloaded: 10..13, ..app }.recording();
+        assert!(recording.report.refusals > 20);
+        let same = imagine(&recording, &Changes::default());
+        assert_eq!(refusals(&same.report), refusals(&recording.report), "{provider}");
         assert!(same.assumptions.concat().contains("stays as it was: 3 refusals"), "{provider}");
-        let roomy = imagine(&trace, &limits(&[(rate, amount * 100)])).report;
+        let roomy = imagine(&recording, &limits(&[(rate, amount * 100)])).report;
         assert_eq!(roomy.causes, [(Cause::Overloaded, 3)].into(), "{provider}");
     }
 }
@@ -145,22 +147,22 @@ fn a_late_recording_takes_over_the_spent_budget() {
         let (mut events, at) = (App { provider, ..app }.events(), Micros::secs(15));
         let from = events.partition_point(|event| event.at() < at);
         events.splice(1..from, [Event::Gap { at, lost: from as u64 - 1 }]);
-        let trace = trace_of(&events);
-        assert!(trace.recorded.refusals > 50 && assumed(&trace).contains("began late"));
+        let recording = recording_of(&events);
+        assert!(recording.report.refusals > 50 && assumed(&recording).contains("began late"));
         assert_eq!(
-            refusals(&imagine(&trace, &Changes::default()).report),
-            refusals(&trace.recorded)
+            refusals(&imagine(&recording, &Changes::default()).report),
+            refusals(&recording.report)
         );
     }
 }
 
 #[test]
-fn only_calls_after_a_reset_count_and_no_calls_give_no_advice() {
+fn only_calls_after_a_reset_count_and_no_calls_give_no_recommendation() {
     let mut app = App::new(Flow::Timer(200), Retry::Never, &[(Rpm, 50)]);
     app.commands = vec![(Micros::millis(20_950), Command::Reset)];
     let imagined = app.imagined(&Changes::default());
-    assert_eq!((imagined.calls, refusals(&imagined)), (100, refusals(&app.trace().recorded)));
-    assert_eq!(advice(&trace_of(&[])), Advice::default());
+    assert_eq!((imagined.calls, refusals(&imagined)), (100, refusals(&app.recording().report)));
+    assert_eq!(recommendations(&recording_of(&[])), Recommendations::default());
 }
 
 #[test]
@@ -169,13 +171,13 @@ fn a_recommended_limit_really_suffices_and_a_tenth_less_does_not() {
         [(Provider::Azure, &[Rpm, Tpm][..]), (Provider::Anthropic, &[Rpm, Itpm, Otpm])]
     {
         let app = App { provider, ..App::new(Flow::Timer(400), Retry::Hint(9), &[(Rpm, 900)]) };
-        let options = advice(&app.trace()).recommendations;
+        let options = recommendations(&app.recording()).tried;
         let least = options.iter().filter(|option| option.remedy == Remedy::Limit);
         let least: Vec<_> =
             least.map(|o| (o.changes.limits[0].0, o.changes.limits[0].1.0)).collect();
         assert!(least.iter().map(|(rate, _)| rate).eq(rates));
         let really = |amounts: &[_]| {
-            App { seed: app.seed, ..app.changed(&limits(amounts)) }.trace().recorded.refusals
+            App { seed: app.seed, ..app.changed(&limits(amounts)) }.recording().report.refusals
         };
         assert_eq!(really(&least), 0, "{least:?}");
         for index in 0..least.len() {
@@ -189,9 +191,8 @@ fn a_recommended_limit_really_suffices_and_a_tenth_less_does_not() {
 #[test]
 fn the_best_change_is_the_cheapest_that_cures() {
     let best = |app: App| {
-        let Advice { recommendations, best, .. } = advice(&app.trace());
-        best.map(|index| recommendations[index].clone())
-            .map(|it| (it.remedy, it.changes, it.report))
+        let Recommendations { tried, best, .. } = recommendations(&app.recording());
+        best.map(|index| tried[index].clone()).map(|it| (it.remedy, it.changes, it.report))
     };
     let (remedy, changes, report) =
         best(App::new(Flow::Timer(200), Retry::Sdk, &[(Tpm, 60_000)])).unwrap();
@@ -217,14 +218,14 @@ fn a_client_that_ignores_hints_is_seen_to_give_up_before_they_run_out() {
     let app = App::new(Flow::Batches(10), Retry::Backoff(4), &[(Tpm, 150_000)]);
     let mut events = App { provider: Provider::Azure, ..app }.events();
     events.retain(|event| !matches!(event, Event::AppEnd { .. }));
-    let assumed = assumed(&trace_of(&events));
+    let assumed = assumed(&recording_of(&events));
     assert!(assumed.contains("up to 3 times, ignoring hints."), "{assumed}");
 }
 
 #[test]
 fn a_limit_that_was_never_the_trouble_is_tried_with_the_trouble_cured() {
     let app = App::new(Flow::Timer(200), Retry::Sdk, &[(Tpm, 60_000)]);
-    let options = advice(&app.trace()).recommendations;
+    let options = recommendations(&app.recording()).tried;
     let rpm = options.iter().find(|it| matches!(*it.changes.limits, [(Rpm, _), (Tpm, _)]));
     assert_eq!(rpm.unwrap().report.refusals, 0);
 }
@@ -232,9 +233,18 @@ fn a_limit_that_was_never_the_trouble_is_tried_with_the_trouble_cured() {
 #[test]
 fn what_no_rate_cures_is_counted_apart() {
     let app = App::new(Flow::Timer(200), Retry::Never, &[(Tpm, 60_000)]);
-    assert_eq!(advice(&app.trace()).incurable, None);
-    let rest = advice(&App { overloaded: 3..9, ..app.clone() }.trace()).incurable.unwrap();
+    assert_eq!(recommendations(&app.recording()).incurable, None);
+    let rest =
+        recommendations(&App { overloaded: 3..9, ..app.clone() }.recording()).incurable.unwrap();
     assert_eq!((rest.report.causes, rest.other_limit), ([(Cause::Overloaded, 6)].into(), false));
     let crowded = App { settings: preset("[[limit]]\nconcurrency = 1"), ..app };
-    assert!(advice(&crowded.trace()).incurable.unwrap().other_limit);
+    assert!(recommendations(&crowded.recording()).incurable.unwrap().other_limit);
+}
+
+#[test]
+fn calls_in_flight_at_the_end_of_a_recording_have_not_failed() {
+    let events = App::new(Flow::Pool(4, 0), Retry::Never, &[]).events();
+    let recorded = recording_of(&events[..events.len() / 2]).report;
+    assert!(recorded.in_flight_calls > 0);
+    assert_eq!(failed_calls(&recorded), 0);
 }

@@ -1,10 +1,10 @@
 //! What makes a client begin its next call: its own clock, or the end of an earlier call.
 //!
-//! Each reading predicts the recorded starts, and the one that misses them least is taken.
+//! Each rule predicts the recorded starts, and the one that misses them least is taken.
 
 use std::ops::Range;
 
-use super::{median, scatter};
+use super::statistics::{median, scatter};
 use crate::traffic::Micros;
 use crate::traffic::text::grouped;
 
@@ -16,26 +16,26 @@ const NOISE: f64 = 500.0;
 const PROMPT: Micros = Micros::millis(50);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(super) enum StartRule {
     #[default]
     OwnClock,
     /// So many workers, each of which takes the next call when its last one ends.
-    Pool(usize),
+    Workers(usize),
     /// Groups of calls, each begun when the whole group before it has ended.
     Batches,
 }
 
 /// A call begins `delay` after so many of its client's calls have ended; with none, at `delay`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Cue {
+pub(super) struct Start {
     pub ended: usize,
     pub delay: Micros,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Pacing {
-    pub shape: Shape,
-    cues: Vec<Cue>,
+pub(super) struct Starts {
+    pub rule: StartRule,
+    all: Vec<Start>,
     usual_pause: Micros,
 }
 
@@ -109,10 +109,10 @@ impl Times {
     /// Whether most starts follow an end closely: more so than the gaps between starts agree, or
     /// than calls last. Unlike an average, this survives a machine that is short of time.
     fn follows_ends(&self, workers: usize) -> bool {
-        let usual_gap = median(self.gaps().collect()).unwrap_or_default().0;
-        let unevenness = median(self.gaps().map(|gap| gap.0.abs_diff(usual_gap)).collect());
-        let (unevenness, calls) = (unevenness.unwrap_or_default(), self.starts.len());
-        let pause = median(self.pauses(workers).collect()).unwrap_or_default();
+        let usual_gap = median(self.gaps()).unwrap_or_default().0;
+        let unevenness = median(self.gaps().map(|gap| Micros(gap.0.abs_diff(usual_gap))));
+        let (unevenness, calls) = (unevenness.unwrap_or_default().0, self.starts.len());
+        let pause = median(self.pauses(workers)).unwrap_or_default();
         let always_busy = pause < PROMPT + PROMPT && pause.0 * 4 < self.long_call.0;
         calls >= 2 * workers && pause.0 < unevenness / 2
             || calls >= 3 * workers && always_busy && unevenness >= usual_gap / 4
@@ -122,15 +122,15 @@ impl Times {
     fn keeps_round_time(&self) -> bool {
         let half = self.starts.len() / 2;
         let spans = self.starts.iter().zip(&self.starts[half..]).map(|(a, b)| *b - *a);
-        let period = median(spans.collect()).unwrap_or_default().0 as f64 / half as f64;
+        let period = median(spans).unwrap_or_default().0 as f64 / half as f64;
         let near = |round: f64| (period - round).abs() < (period / 500.0).min(200.0);
         half > 1 && (near((period / 1e4).round() * 1e4) || near(1e6 / (1e6 / period).round()))
     }
 
-    fn shape(&self) -> Shape {
+    fn rule(&self) -> StartRule {
         let (calls, busiest) = (self.starts.len(), self.most_at_once());
         if busiest >= calls {
-            return Shape::OwnClock;
+            return StartRule::OwnClock;
         }
         let batches =
             self.batches().filter(|_| busiest > 1).map(|openers| self.batch_misses(&openers));
@@ -142,9 +142,9 @@ impl Times {
         let (mut workers, mut pool) = (busiest, pool_miss(busiest));
         if busiest == 1 {
             // Calls that never overlap are a loop, unless they keep time too well for one.
-            let pauses = median(self.pauses(1).collect()) > Some(Micros::millis(20));
+            let pauses = median(self.pauses(1)) > Some(Micros::millis(20));
             let timer = clock * 3.0 < pool || clock < pool * 2.0 && self.keeps_round_time();
-            return if timer && pauses { Shape::OwnClock } else { Shape::Pool(1) };
+            return if timer && pauses { StartRule::OwnClock } else { StartRule::Workers(1) };
         }
         for more in busiest + 1..=(busiest + MOST_UNSEEN_WORKERS).min(calls / 3) {
             let miss = pool_miss(more);
@@ -153,59 +153,59 @@ impl Times {
             }
         }
         match batches.map(|(waits, _)| waits + NOISE) {
-            Some(batch) if batch * 2.0 < pool.min(clock) => Shape::Batches,
-            _ if pool * 2.0 < clock || self.follows_ends(workers) => Shape::Pool(workers),
-            _ => Shape::OwnClock,
+            Some(batch) if batch * 2.0 < pool.min(clock) => StartRule::Batches,
+            _ if pool * 2.0 < clock || self.follows_ends(workers) => StartRule::Workers(workers),
+            _ => StartRule::OwnClock,
         }
     }
 }
 
-impl Pacing {
+impl Starts {
     /// `spans` are a client's calls, in order of their starts.
     pub fn of(spans: &[Range<Micros>]) -> Self {
         // An end lies after its start, so that no call can wait for itself.
         let ends = spans.iter().map(|span| span.end.max(span.start + Micros(1)));
         let starts = spans.iter().map(|span| span.start).collect();
         let lengths = spans.iter().map(|span| span.end - span.start);
-        let usual = median(lengths.clone().collect());
-        let long_call = median(lengths.filter(|length| Some(*length) >= usual).collect());
+        let usual = median(lengths.clone());
+        let long_call = median(lengths.filter(|length| Some(*length) >= usual));
         let mut times =
             Times { starts, ends: ends.collect(), long_call: long_call.unwrap_or_default() };
         times.ends.sort_unstable();
-        let shape = times.shape();
+        let rule = times.rule();
         let (openers, mut ended) = (times.batches().unwrap_or_default(), 0);
-        let cue = |(call, start): (usize, &Micros)| {
-            ended = match shape {
-                Shape::Pool(workers) => (call + 1).saturating_sub(workers),
-                Shape::Batches if openers.binary_search(&call).is_ok() => call,
-                Shape::Batches | Shape::OwnClock => ended,
+        let start_of = |(call, start): (usize, &Micros)| {
+            ended = match rule {
+                StartRule::Workers(workers) => (call + 1).saturating_sub(workers),
+                StartRule::Batches if openers.binary_search(&call).is_ok() => call,
+                StartRule::Batches | StartRule::OwnClock => ended,
             };
             let from = ended.checked_sub(1).map_or(Micros::ZERO, |last| times.ends[last]);
-            Cue { ended, delay: *start - from }
+            Start { ended, delay: *start - from }
         };
-        let cues: Vec<Cue> = times.starts.iter().enumerate().map(cue).collect();
-        let pauses = cues.iter().filter(|cue| cue.ended > 0).map(|cue| cue.delay);
-        Self { shape, usual_pause: median(pauses.collect()).unwrap_or_default(), cues }
+        let all: Vec<Start> = times.starts.iter().enumerate().map(start_of).collect();
+        let pauses = all.iter().filter(|start| start.ended > 0).map(|start| start.delay);
+        Self { rule, usual_pause: median(pauses).unwrap_or_default(), all }
     }
 
-    /// The cue of the client's nth call. A pool is resized to `concurrency`.
-    pub fn cue(&self, nth: usize, concurrency: Option<u64>) -> Cue {
-        let (Shape::Pool(recorded), Some(workers)) = (self.shape, concurrency) else {
-            return self.cues[nth];
+    /// The start of the client's nth call. A pool is resized to `concurrency`.
+    pub fn nth(&self, nth: usize, concurrency: Option<u64>) -> Start {
+        let (StartRule::Workers(recorded), Some(workers)) = (self.rule, concurrency) else {
+            return self.all[nth];
         };
         match (nth + 1).saturating_sub(workers as usize) {
-            0 => self.cues[nth.min(recorded - 1)],
-            ended if nth < recorded => Cue { ended, delay: self.usual_pause },
-            ended => Cue { ended, ..self.cues[nth] },
+            0 => self.all[nth.min(recorded - 1)],
+            ended if nth < recorded => Start { ended, delay: self.usual_pause },
+            ended => Start { ended, ..self.all[nth] },
         }
     }
 
     pub fn describe(&self) -> String {
-        match self.shape {
-            Shape::OwnClock => "begun at their recorded times".into(),
-            Shape::Pool(1) => "one after another".into(),
-            Shape::Pool(workers) => format!("{} at a time", grouped(workers as u64)),
-            Shape::Batches => "in batches that wait for each other".into(),
+        match self.rule {
+            StartRule::OwnClock => "begun at their recorded times".into(),
+            StartRule::Workers(1) => "one after another".into(),
+            StartRule::Workers(workers) => format!("{} at a time", grouped(workers as u64)),
+            StartRule::Batches => "in batches that wait for each other".into(),
         }
     }
 }

@@ -1,38 +1,36 @@
-//! The fold from a recording's events to a [`Trace`]. The audit groups its attempts into calls.
+//! The fold from a recording's events to a [`Recording`]. The audit groups its attempts into calls.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::answer::Replies;
 use super::calibration::calibrate;
-use super::pacing::Pacing;
+use super::conditions::ConditionsBuilder;
+use super::recording::{Answer, Attempt, Client, Recording, Request};
+use super::reply::{Replies, without_words};
 use super::retries::Habits;
-use super::script::ScriptReader;
-use super::trace::{Answer, Attempt, Client, Request, Trace};
+use super::starts::Starts;
 use crate::ledger::audit::Audit;
 use crate::ledger::audit::end::End;
 use crate::ledger::audit::sdk::Sdk;
 use crate::ledger::audit::tracked::TrackedCall;
 use crate::traffic::text::clip;
-use crate::traffic::{
-    Arrival, AttemptId, Event, Fingerprint, Micros, Outcome, Refusal, RunInfo, Usage,
-};
+use crate::traffic::{Arrival, AttemptId, Event, Fingerprint, Micros, Outcome, RunInfo, Usage};
 
 /// Any more share the last one's habits.
 const MOST_CLIENTS: usize = 256;
 
 #[derive(Default)]
-pub struct TraceReader {
+pub struct RecordingBuilder {
     audit: Audit,
-    script: ScriptReader,
+    conditions: ConditionsBuilder,
     calls: Calls,
 }
 
 #[derive(Default)]
 struct Calls {
-    trace: Trace,
+    recording: Recording,
     /// For each attempt: its id, which only rises, and the index of its call's first attempt.
     ids: Vec<AttemptId>,
     firsts: Vec<u32>,
@@ -56,21 +54,22 @@ fn key(parts: impl Hash) -> u64 {
     hasher.finish()
 }
 
+/// Attempts keep their counts in 32 bits.
 fn narrow(number: u64) -> u32 {
     u32::try_from(number).unwrap_or(u32::MAX)
 }
 
-impl TraceReader {
+impl RecordingBuilder {
     pub fn apply(&mut self, event: &Event) {
-        let Self { audit, script, calls } = self;
+        let Self { audit, conditions, calls } = self;
         // Only a damaged recording goes back in time.
-        let now = event.at().max(calls.trace.end);
-        calls.trace.end = now;
+        let now = event.at().max(calls.recording.end);
+        calls.recording.end = now;
         audit.apply_and_settle(event, |call| calls.settle(call, now));
-        script.apply(event, now);
+        conditions.apply(event, now);
         match event {
             Event::Begin(arrival) if calls.ids.last() < Some(&arrival.id) => {
-                script.begin(arrival, calls.ids.len() as u32);
+                conditions.begin(arrival, calls.ids.len() as u32);
                 calls.begin(arrival, audit.call_of(arrival.id), now);
             }
             Event::Progress { id, delivered, .. } => {
@@ -80,7 +79,7 @@ impl TraceReader {
             }
             Event::End(outcome) => {
                 if let Some(flight) = calls.flights.remove(&outcome.id) {
-                    script.end(&flight.arrival, outcome, flight.index as u32);
+                    conditions.end(&flight.arrival, outcome, flight.index as u32);
                     calls.end(flight, outcome, now);
                 }
             }
@@ -88,36 +87,39 @@ impl TraceReader {
             // As in the report, what came before no longer counts.
             _ if event.is_reset() => {
                 *calls = Calls::default();
-                calls.trace.end = now;
+                calls.recording.end = now;
             }
             _ => {}
         }
     }
 
-    pub fn finish(self, info: RunInfo) -> Trace {
-        let Self { audit, script, mut calls } = self;
-        let now = calls.trace.end;
+    pub fn finish(self, info: RunInfo) -> Recording {
+        let Self { audit, conditions, mut calls } = self;
+        let now = calls.recording.end;
         audit.open_calls().for_each(|call| calls.settle(call, now));
-        let Calls { mut trace, firsts, habits, .. } = calls;
-        (trace.info, trace.recorded, trace.script) = (info, audit.report(), script.finish());
+        let Calls { mut recording, firsts, habits, .. } = calls;
+        (recording.info, recording.report, recording.conditions) =
+            (info, audit.report(), conditions.finish());
 
-        trace.tries = (0..firsts.len() as u32).collect();
-        trace.tries.sort_by_key(|index| firsts[*index as usize]);
+        let mut by_call: Vec<u32> = (0..firsts.len() as u32).collect();
+        by_call.sort_by_cached_key(|index| u64::from(firsts[*index as usize]));
         let mut start = 0;
-        for tries in trace.tries.chunk_by(|a, b| firsts[*a as usize] == firsts[*b as usize]) {
-            let client = trace.request(trace.attempt(tries[0])).client;
-            trace.clients[client].calls.push(trace.calls.len() as u32);
-            trace.calls.push(start);
-            start += tries.len() as u32;
+        for indices in by_call.chunk_by(|a, b| firsts[*a as usize] == firsts[*b as usize]) {
+            let client = recording.request(recording.attempt(indices[0])).client;
+            recording.clients[client].calls.push(recording.calls.len() as u32);
+            recording.calls.push(start);
+            start += indices.len() as u32;
         }
+        recording.attempts_by_call = by_call;
         for (index, habits) in habits.into_iter().enumerate() {
-            let spans: Vec<_> = trace.clients[index].calls.iter().map(|c| trace.span(*c)).collect();
-            let client = &mut trace.clients[index];
-            (client.pacing, client.policy) = (Pacing::of(&spans), habits.policy());
+            let spans: Vec<_> =
+                recording.clients[index].calls.iter().map(|c| recording.span(*c)).collect();
+            let client = &mut recording.clients[index];
+            (client.starts, client.policy) = (Starts::of(&spans), habits.policy());
         }
-        calibrate(&mut trace);
-        trace.replies = Replies::of(&trace);
-        trace
+        calibrate(&mut recording);
+        recording.replies = Replies::of(&recording);
+        recording
     }
 }
 
@@ -142,14 +144,15 @@ impl Calls {
             cached_estimate: narrow(arrival.cached_estimate),
             ..Attempt::default()
         };
-        self.trace.attempts.push(attempt);
+        self.recording.attempts.push(attempt);
         let flight = Flight { arrival: arrival.clone(), index, progress: Vec::new() };
         self.flights.insert(arrival.id, flight);
     }
 
     fn request(&mut self, arrival: &Arrival) -> u32 {
         let Arrival { method, path, api, target, sdk, output_cap, choices, .. } = arrival;
-        let options = (output_cap, choices, arrival.stream, arrival.cache_marked);
+        let options =
+            (output_cap, choices, arrival.stream, arrival.cache_marked, arrival.plain_http);
         let key = key((self.app_runs, method, path, api, target, sdk, options));
         if let Some(index) = self.requests.get(&key) {
             return *index;
@@ -157,8 +160,8 @@ impl Calls {
         let client = self.client(arrival);
         let (levels, body, fault, fault_id) = (Vec::new(), None, None, None);
         let arrival = Arrival { fault, fault_id, levels, body, ..arrival.clone() };
-        self.trace.requests.push(Request { arrival, client });
-        *self.requests.entry(key).or_insert(self.trace.requests.len() as u32 - 1)
+        self.recording.requests.push(Request { arrival, client });
+        *self.requests.entry(key).or_insert(self.recording.requests.len() as u32 - 1)
     }
 
     fn client(&mut self, arrival: &Arrival) -> usize {
@@ -170,7 +173,7 @@ impl Calls {
                 (Sdk::Plain | Sdk::Numbering, Some(agent)) => clip(agent, 40),
                 _ => sdk.name(),
             };
-            self.trace.clients.push(Client { name: name.to_owned(), ..Client::default() });
+            self.recording.clients.push(Client { name: name.to_owned(), ..Client::default() });
             self.habits.push(Habits::new(sdk));
         }
         index
@@ -178,13 +181,14 @@ impl Calls {
 
     fn end(&mut self, Flight { arrival, index, progress }: Flight, outcome: &Outcome, now: Micros) {
         let answer = self.answer(&arrival, outcome);
-        let (attempt, usage) = (&mut self.trace.attempts[index], outcome.usage.unwrap_or_default());
+        let (attempt, usage) =
+            (&mut self.recording.attempts[index], outcome.usage.unwrap_or_default());
         (attempt.answer, attempt.took) = (Some(answer), now - attempt.at);
         attempt.used = [usage.input, usage.cached, usage.output].map(narrow);
         attempt.delivered = narrow(outcome.delivered);
-        let first = self.trace.progress.len() as u32;
+        let first = self.recording.progress.len() as u32;
         attempt.progress = (first, first + progress.len() as u32);
-        self.trace.progress.extend(progress);
+        self.recording.progress.extend(progress);
     }
 
     fn answer(&mut self, arrival: &Arrival, outcome: &Outcome) -> u32 {
@@ -208,26 +212,21 @@ impl Calls {
                 ..Outcome::default()
             };
             let (fault, fault_id) = (arrival.fault, arrival.fault_id.clone());
-            self.trace.answers.push(Answer { outcome, kind, fault, fault_id });
-            self.trace.answers.len() as u32 - 1
+            self.recording.answers.push(Answer { outcome, kind, fault, fault_id });
+            self.recording.answers.len() as u32 - 1
         })
     }
 
     fn settle(&mut self, call: &TrackedCall, now: Micros) {
         let Some(first) = self.index(call.id()) else { return };
-        for step in call.attempts() {
-            if let Some(index) = self.index(step.id) {
+        for settled in call.attempts() {
+            if let Some(index) = self.index(settled.id) {
                 self.firsts[index] = first as u32;
-                self.trace.attempts[index].sdk_round =
-                    step.sdk_round.try_into().unwrap_or(u16::MAX);
+                self.recording.attempts[index].sdk_round =
+                    settled.sdk_round.try_into().unwrap_or(u16::MAX);
             }
         }
-        let client = self.trace.request(&self.trace.attempts[first]).client;
+        let client = self.recording.request(&self.recording.attempts[first]).client;
         self.habits[client].observe(call, now);
     }
-}
-
-/// All of a refusal that a client's retry or a figure depends on.
-pub(super) fn without_words(refusal: &Refusal) -> Refusal {
-    Refusal { message: String::new(), evidence: Vec::new(), ..refusal.clone() }
 }

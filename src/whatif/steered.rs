@@ -1,29 +1,31 @@
-//! The engine, with the script carried out as time passes.
+//! The engine, with the recorded commands carried out as time passes.
 
 use std::iter::Peekable;
 
-use super::Changes;
-use super::script::Order;
-use super::trace::Trace;
+use super::changes::{self, Changes};
+use super::conditions::TimedCommand;
+use super::recording::Recording;
 use crate::engine::{Admission, Engine};
 use crate::traffic::{Arrival, Event, Micros, Settings};
 
-pub(super) struct Stage<'a> {
-    trace: &'a Trace,
+pub(super) struct SteeredEngine<'a> {
+    recording: &'a Recording,
     pub engine: Engine,
-    orders: Peekable<std::vec::IntoIter<Order>>,
+    commands: Peekable<std::vec::IntoIter<TimedCommand>>,
     events: Vec<Event>,
 }
 
-impl<'a> Stage<'a> {
-    pub fn new(trace: &'a Trace, changes: &Changes) -> Self {
-        let engine = Engine::new(Settings::default(), trace.info.seed, trace.info.started);
-        let orders = trace.orders(changes).into_iter().peekable();
-        Self { trace, engine, orders, events: Vec::new() }
+impl<'a> SteeredEngine<'a> {
+    pub fn new(recording: &'a Recording, changes: &Changes) -> Self {
+        let engine = Engine::new(Settings::default(), recording.info.seed, recording.info.started);
+        let commands = changes::commands(recording, changes).into_iter().peekable();
+        Self { recording, engine, commands, events: Vec::new() }
     }
 
     pub fn advance(&mut self, now: Micros) {
-        while let Some(Order { at, by, command }) = self.orders.next_if(|order| order.at <= now) {
+        while let Some(TimedCommand { at, by, command }) =
+            self.commands.next_if(|timed| timed.at <= now)
+        {
             // One that no longer applies, such as lifting a fault that has run out, does nothing.
             let _ = self.engine.apply(command, by, at);
         }
@@ -31,10 +33,12 @@ impl<'a> Stage<'a> {
 
     /// `recorded` is the attempt that `request` stands for, if any.
     pub fn admit(&mut self, request: Arrival, recorded: Option<u32>) -> Admission {
-        let answer = recorded.and_then(|index| self.trace.answer(self.trace.attempt(index)));
+        let answer =
+            recorded.and_then(|index| self.recording.answer(self.recording.attempt(index)));
         let struck_by = answer.and_then(|answer| answer.fault_id.as_deref());
         let header = |id: &str| struck_by.filter(|struck| struck.eq_ignore_ascii_case(id));
-        let Some(levels) = recorded.and_then(|index| self.trace.script.resumed.get(&index)) else {
+        let Some(levels) = recorded.and_then(|index| self.recording.conditions.resumed.get(&index))
+        else {
             return self.engine.admit(request, &[], &header, None);
         };
         // The levels are those that the attempt left, so they hold before it only if it was refused.

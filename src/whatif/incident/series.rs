@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::incident::{Incident, step_for};
+use super::Incident;
+use super::step::step_for;
 use crate::traffic::{Command, Limit, Micros, OneOrMany, Span, Step};
 
 /// Each part comes with the time from its first request to the end of its last.
@@ -13,7 +14,7 @@ pub fn series(mut parts: Vec<(Incident, Micros)>) -> Incident {
     }
     let (mut whole, mut start, mut in_force) = (Incident::default(), Micros::ZERO, BTreeSet::new());
     for (number, (mut part, length)) in (1..).zip(parts) {
-        mark_ids(&mut part, number);
+        number_ids(&mut part, number);
         let length = Micros::secs(length.0 / Micros::SECOND.0 + 1);
         part.steps.retain(|(_, step)| number == count || step.time.0 < length);
         let Incident { settings, steps, notes, seed } = part;
@@ -47,23 +48,23 @@ pub fn series(mut parts: Vec<(Incident, Micros)>) -> Incident {
 }
 
 /// Ends each id with the part's number, so that no two parts share one.
-fn mark_ids(part: &mut Incident, number: usize) {
-    let mark = |id: &mut String| {
+fn number_ids(part: &mut Incident, number: usize) {
+    let add_number = |id: &mut String| {
         if !id.is_empty() {
             *id = format!("{id}.{number}");
         }
     };
-    let mark_limit =
-        |limit: &mut Limit| limit.pool.iter_mut().chain([&mut limit.id]).for_each(mark);
+    let number_limit =
+        |limit: &mut Limit| limit.pool.iter_mut().chain([&mut limit.id]).for_each(add_number);
     // `clear` also takes `*` and the names of faults.
     let faults: BTreeSet<String> = part.faults().map(|fault| fault.id.clone()).collect();
-    part.settings.pools.iter_mut().map(|pool| &mut pool.id).for_each(mark);
-    part.settings.limits.iter_mut().for_each(mark_limit);
-    part.settings.faults.iter_mut().map(|fault| &mut fault.id).for_each(mark);
+    part.settings.pools.iter_mut().map(|pool| &mut pool.id).for_each(add_number);
+    part.settings.limits.iter_mut().for_each(number_limit);
+    part.settings.faults.iter_mut().map(|fault| &mut fault.id).for_each(add_number);
     for (_, step) in &mut part.steps {
-        step.limit.0.iter_mut().for_each(mark_limit);
-        step.fault.0.iter_mut().map(|fault| &mut fault.id).for_each(mark);
+        step.limit.0.iter_mut().for_each(number_limit);
+        step.fault.0.iter_mut().map(|fault| &mut fault.id).for_each(add_number);
         let cleared = step.clear.0.iter_mut().filter(|id| faults.contains(*id));
-        cleared.chain(&mut step.remove.0).for_each(mark);
+        cleared.chain(&mut step.remove.0).for_each(add_number);
     }
 }

@@ -2,8 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::reader::without_words;
-use super::trace::{Attempt, Trace};
+use super::recording::{Attempt, Recording};
 use crate::engine::Spoil;
 use crate::ledger::audit::end::EndKind;
 use crate::provider::{self, Denial, classify};
@@ -45,29 +44,37 @@ pub(super) struct Replies {
 }
 
 impl Replies {
-    pub fn of(trace: &Trace) -> Self {
+    pub fn of(recording: &Recording) -> Self {
         let mut replies = Self::default();
-        for (index, attempt) in (0..).zip(&trace.attempts) {
-            if trace.upstreams_own(attempt).is_some_and(|answer| answer.kind == EndKind::Success) {
+        for (index, attempt) in (0..).zip(&recording.attempts) {
+            if recording
+                .upstreams_own(attempt)
+                .is_some_and(|answer| answer.kind == EndKind::Success)
+            {
                 replies.by_request.entry(attempt.request).or_default().push(index);
-            } else if trace.answer(attempt).is_some_and(|answer| answer.kind == EndKind::TimedOut) {
+            } else if recording
+                .answer(attempt)
+                .is_some_and(|answer| answer.kind == EndKind::TimedOut)
+            {
                 replies.patience = replies.patience.max(Some(attempt.took));
             }
         }
         for (request, successes) in &replies.by_request {
-            let arrival = &trace.requests[*request as usize].arrival;
+            let arrival = &recording.requests[*request as usize].arrival;
             for model in [arrival.target.model_name(), ""] {
                 replies.by_model.entry((arrival.api, model.into())).or_default().extend(successes);
             }
-            let attempts = successes.iter().map(|index| trace.attempt(*index));
+            let attempts = successes.iter().map(|index| recording.attempt(*index));
             replies.per_token.extend(slope(&attempts).map(|slope| (*request, slope)));
         }
         let answered = |call: &u32| {
-            let mut answers = trace.tries(*call).iter().map(|index| trace.attempt(*index));
-            answers.any(|attempt| trace.upstreams_own(attempt).is_some_and(|a| is_final(a.kind)))
+            let mut answers =
+                recording.attempts_of(*call).iter().map(|index| recording.attempt(*index));
+            answers
+                .any(|attempt| recording.upstreams_own(attempt).is_some_and(|a| is_final(a.kind)))
         };
         replies.missing =
-            (0..trace.calls.len() as u32).filter(|call| !answered(call)).count() as u64;
+            (0..recording.calls.len() as u32).filter(|call| !answered(call)).count() as u64;
         replies
     }
 
@@ -92,11 +99,12 @@ fn slope<'a>(replies: &(impl Iterator<Item = &'a Attempt> + Clone)) -> Option<f6
 
 impl Reply {
     /// Just as it was.
-    pub fn recorded(trace: &Trace, attempt: &Attempt) -> Option<Self> {
-        let answer = trace.answer(attempt)?;
-        let (usage, delivered) = (trace.usage(attempt), attempt.delivered.into());
+    pub fn recorded(recording: &Recording, attempt: &Attempt) -> Option<Self> {
+        let answer = recording.answer(attempt)?;
+        let (usage, delivered) = (recording.usage(attempt), attempt.delivered.into());
         let last_byte_at = (answer.kind != EndKind::TimedOut).then_some(attempt.took);
-        let progress = &trace.progress[attempt.progress.0 as usize..attempt.progress.1 as usize];
+        let progress =
+            &recording.progress[attempt.progress.0 as usize..attempt.progress.1 as usize];
         Some(Self {
             outcome: Outcome { usage, delivered, last_byte_at, ..answer.outcome.clone() },
             took: attempt.took,
@@ -106,14 +114,14 @@ impl Reply {
     }
 
     /// As the upstream gave it, less any delay of ours, and cut at `cap`.
-    pub fn upstreams(trace: &Trace, attempt: &Attempt, cap: Option<u64>) -> Option<Self> {
-        let mut reply = Self::recorded(trace, attempt)?;
+    pub fn upstreams(recording: &Recording, attempt: &Attempt, cap: Option<u64>) -> Option<Self> {
+        let mut reply = Self::recorded(recording, attempt)?;
         let held = Micros::millis(attempt.held_ms.into());
         reply.retime(|after| after - held);
         if let Some(cap) = cap.filter(|cap| *cap < attempt.output()) {
             let dropped = (attempt.output() - cap) as f64;
             let in_proportion = reply.took.0 as f64 / attempt.output() as f64;
-            let per_token = trace.replies.per_token.get(&attempt.request);
+            let per_token = recording.replies.per_token.get(&attempt.request);
             let per_token = per_token.map_or(in_proportion, |slope| slope.min(in_proportion));
             reply.stop_at(cap, reply.took - Micros((dropped * per_token) as u64));
             reply.outcome.finish = Some(Finish::Length);
@@ -122,14 +130,20 @@ impl Reply {
     }
 
     /// A like call's reply, for a call that got none. The same call always borrows the same one.
-    pub fn borrowed(trace: &Trace, asking: &Attempt, cap: Option<u64>, luck: u64) -> Self {
-        let (replies, request) = (&trace.replies, trace.request(asking));
+    pub fn borrowed(
+        recording: &Recording,
+        asking: &Attempt,
+        cap: Option<u64>,
+        chance: u64,
+    ) -> Self {
+        let (replies, request) = (&recording.replies, recording.request(asking));
         let by_model = |model: &str| replies.by_model.get(&(request.arrival.api, model.into()));
         let like = (replies.by_request.get(&asking.request))
             .or_else(|| by_model(request.arrival.target.model_name()))
             .or_else(|| by_model(""));
-        let lender = like.map(|like| trace.attempt(like[(luck % like.len() as u64) as usize]));
-        let lent = lender.and_then(|lender| Self::upstreams(trace, lender, cap));
+        let lender =
+            like.map(|like| recording.attempt(like[(chance % like.len() as u64) as usize]));
+        let lent = lender.and_then(|lender| Self::upstreams(recording, lender, cap));
         let mut reply = lent.unwrap_or_else(|| {
             let (tokens, took) = GUESSED_REPLY;
             let output = if request.generates() { cap.unwrap_or(tokens).min(tokens) } else { 0 };
@@ -159,14 +173,16 @@ impl Reply {
         self.progress.retain(|(at, sent)| *at < after && *sent <= tokens);
     }
 
-    /// A connection that is dropped, or else left silent until the client leaves.
-    pub fn unanswered(trace: &Trace, dropped: bool) -> Self {
-        let (ending, took) = if dropped {
-            (Ending::Cut, AT_ONCE)
-        } else {
-            (Ending::ClientLeft, trace.replies.patience.unwrap_or(USUAL_PATIENCE))
-        };
-        let outcome = Outcome { origin: Origin::Fault, ending, ..Outcome::default() };
+    /// The connection is dropped.
+    pub fn dropped() -> Self {
+        let outcome = Outcome { origin: Origin::Fault, ending: Ending::Cut, ..Outcome::default() };
+        Self { outcome, took: AT_ONCE, ..Self::default() }
+    }
+
+    /// Nothing comes until the client leaves.
+    pub fn silence(recording: &Recording) -> Self {
+        let outcome = Outcome { ending: Ending::ClientLeft, ..Self::dropped().outcome };
+        let took = recording.replies.patience.unwrap_or(USUAL_PATIENCE);
         Self { outcome, took, ..Self::default() }
     }
 
@@ -196,7 +212,7 @@ impl Reply {
     }
 
     /// An event of a stream is taken to hold one token.
-    pub fn spoil(&mut self, spoil: &Spoil, error: Option<Box<Refusal>>, trace: &Trace) {
+    pub fn spoil(&mut self, spoil: &Spoil, error: Option<Box<Refusal>>, recording: &Recording) {
         if !self.outcome.succeeded() {
             return;
         }
@@ -214,7 +230,7 @@ impl Reply {
             FaultKind::StreamError => Ending::Complete,
             FaultKind::StreamTruncate => Ending::Truncated,
             FaultKind::StreamStall => {
-                self.took += Self::unanswered(trace, false).took;
+                self.took += Self::silence(recording).took;
                 Ending::ClientLeft
             }
             _ => Ending::Cut,
@@ -245,4 +261,9 @@ impl Refusals {
         let key = (request.target.provider, request.api, denial.cause, denial.wait);
         self.0.entry(key).or_insert_with(read_back).clone()
     }
+}
+
+/// All of a refusal that a client's retry or a figure depends on.
+pub(super) fn without_words(refusal: &Refusal) -> Refusal {
+    Refusal { message: String::new(), evidence: Vec::new(), ..refusal.clone() }
 }

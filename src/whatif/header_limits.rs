@@ -4,44 +4,33 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::patterns::exactly;
 use crate::limit::scale_up;
 use crate::provider::readings::{Reading, read_limits};
-use crate::traffic::text::printable;
 use crate::traffic::{
     Arrival, Count, Dimension, Level, Limit, Micros, Outcome, Patterns, Provider, Recovery,
-    Selector, Target,
+    Selector, Span, Target,
 };
 
 const MOST_SCOPES: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Seen {
+pub(super) struct HeaderLimits {
     /// Each scope's limit as first stated.
     pub limits: Vec<Limit>,
     /// Each scope's latest limit, and when it was read.
     latest: FxHashMap<Arc<str>, (Limit, Micros)>,
 }
 
-pub(super) enum News {
+pub(super) enum Update {
     /// A scope's first headers, with what others had already spent.
     First(Vec<Level>),
     Changed(Box<Limit>),
 }
 
-/// A pattern for just this name. Whatever a pattern or a terminal would act on matches loosely.
-pub(super) fn pattern_for(name: &str) -> String {
-    let loose = |c: char| matches!(c, '*' | '!' | ' ' | char::REPLACEMENT_CHARACTER);
-    printable(name).replace(loose, "?")
-}
-
-/// Just this name, or anything if it is empty.
-pub(super) fn exactly(name: &str) -> Patterns {
-    Patterns::new((!name.is_empty()).then(|| pattern_for(name)))
-}
-
-impl Seen {
+impl HeaderLimits {
     /// Reads a scope's headers at most once a second.
-    pub fn read(&mut self, arrival: &Arrival, outcome: &Outcome) -> Option<News> {
+    pub fn read(&mut self, arrival: &Arrival, outcome: &Outcome) -> Option<Update> {
         let known = self.latest.get(&arrival.scope);
         let due = known
             .map_or(self.latest.len() < MOST_SCOPES, |(_, at)| arrival.at >= *at + Micros::SECOND);
@@ -51,7 +40,7 @@ impl Seen {
         let readings = binding(read_limits(&arrival.target.host, &outcome.headers, arrival.utc));
         let mut limit = known.map_or_else(|| self.blank(&arrival.target), |(old, _)| old.clone());
         for reading in &readings {
-            state(&mut limit, reading);
+            set_amount(&mut limit, reading);
         }
         if !limit.has_amount() {
             return None;
@@ -59,11 +48,11 @@ impl Seen {
         if let Some((old, _)) =
             self.latest.insert(arrival.scope.clone(), (limit.clone(), arrival.at))
         {
-            return (old != limit).then(|| News::Changed(limit.into()));
+            return (old != limit).then(|| Update::Changed(limit.into()));
         }
         self.limits.push(limit);
         let spent = readings.iter().filter_map(|reading| spent_before(reading, arrival));
-        Some(News::First(spent.collect()))
+        Some(Update::First(spent.collect()))
     }
 
     fn blank(&self, target: &Target) -> Limit {
@@ -86,23 +75,24 @@ fn binding(mut readings: Vec<Reading>) -> Vec<Reading> {
     // Anthropic's `tokens` only repeats the other two, and its other tiers are budgets apart.
     let splits_tokens = readings.iter().any(|reading| reading.dimension == Dimension::Itpm);
     readings.retain(|reading| {
-        Dimension::RATES.contains(&reading.dimension)
-            && reading.limit.is_some_and(|limit| (1..=Count::MAX.0 / 600).contains(&limit))
+        reading.limit.is_some_and(|limit| (1..=Count::MAX.0 / 600).contains(&limit))
             && !(splits_tokens && reading.dimension == Dimension::Tpm)
             && !["fast-", "priority-"].iter().any(|tier| reading.label.starts_with(tier))
     });
-    readings.sort_by_key(|reading| (reading.dimension, reading.limit));
-    readings.dedup_by_key(|reading| reading.dimension);
-    readings
+    let lowest = |rate: Dimension| {
+        let of_rate = readings.iter().filter(|reading| reading.dimension == rate);
+        of_rate.min_by_key(|reading| reading.limit).cloned()
+    };
+    Dimension::RATES.into_iter().filter_map(lowest).collect()
 }
 
-fn state(limit: &mut Limit, reading: &Reading) {
+fn set_amount(limit: &mut Limit, reading: &Reading) {
     let mut amount = reading.limit.unwrap_or(1);
     let short = reading.window.filter(|w| (Micros::millis(100)..=Micros::MINUTE).contains(w));
     if let Some(window) = short.filter(|_| reading.dimension == Dimension::Rpm) {
         amount = scale_up(amount, Micros::MINUTE.0, window.0);
         let usual = window == Micros::MINUTE && limit.selector.provider != Some(Provider::Azure);
-        limit.window = (!usual).then_some(crate::traffic::Span(window));
+        limit.window = (!usual).then_some(Span(window));
     }
     limit.set(reading.dimension, Some(Count(amount)));
 }
