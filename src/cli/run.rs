@@ -106,7 +106,7 @@ impl tui::App for Restartable<'_> {
         self.app.borrow().output()
     }
 
-    fn restart(&self) -> tui::Reply {
+    fn restart(&self) -> tui::Feedback {
         let mut app = self.app.borrow_mut();
         // The last run must have let go of its port and its files.
         app.stop();

@@ -19,7 +19,9 @@ use crate::ledger::audit::Finding;
 use crate::recording::RecordingStatus;
 use crate::traffic::text::printable;
 use crate::traffic::{Command, State};
-use crate::tui::{self, App, Keymap, Preferences, Reply, Session, Source, Terminal, Theme, Wiring};
+use crate::tui::{
+    self, App, Capabilities, Feedback, Keymap, Preferences, RunningInstance, Source, Theme, Wiring,
+};
 
 /// Judging tens of thousands of open calls takes longer than a frame, so findings are reused for
 /// this many times as long as they took.
@@ -34,7 +36,7 @@ pub fn has_terminal() -> bool {
 pub fn preferences(theme: Option<&str>) -> Result<Preferences, ConfigError> {
     let (folder, variable) = (Home::locate()?.config, |name: &str| std::env::var(name).ok());
     let usual = variable("THROTTLELAB_THEME").filter(|name| !name.is_empty());
-    let terminal = Terminal::described_by(variable);
+    let terminal = Capabilities::described_by(variable);
     let theme = Theme::choose(theme.or(usual.as_deref()), &folder.join("themes"), terminal)?;
     Ok(Preferences { theme, keys: Keymap::load(&folder)? })
 }
@@ -66,7 +68,7 @@ struct Running<'a> {
     findings: RefCell<(Instant, Vec<Finding>)>,
 }
 
-impl Session for Running<'_> {
+impl RunningInstance for Running<'_> {
     fn snapshot(&self) -> Snapshot {
         let (snapshot, began) = (self.handle.glance(), Instant::now());
         let (good_until, findings) = &mut *self.findings.borrow_mut();
@@ -81,7 +83,7 @@ impl Session for Running<'_> {
         self.handle.events()
     }
 
-    fn send(&self, command: Command) -> Reply {
+    fn send(&self, command: Command) -> Feedback {
         self.handle.send(command)
     }
 
@@ -89,11 +91,11 @@ impl Session for Running<'_> {
         config::presets()
     }
 
-    fn load_presets(&self, names: &[String]) -> Reply {
+    fn load_presets(&self, names: &[String]) -> Feedback {
         self.handle.load_presets(names)
     }
 
-    fn write_preset(&self, state: &State) -> Reply {
+    fn write_preset(&self, state: &State) -> Feedback {
         let path = config::write_preset(state, Path::new("")).map_err(|error| error.0)?;
         Ok(format!("settings written; load them with --preset {}", path.display()))
     }
@@ -102,11 +104,11 @@ impl Session for Running<'_> {
         self.handle.recording()
     }
 
-    fn start_recording(&self) -> Reply {
+    fn start_recording(&self) -> Feedback {
         self.handle.start_recording(None)
     }
 
-    fn stop_recording(&self) -> Reply {
+    fn stop_recording(&self) -> Feedback {
         self.handle.stop_recording()
     }
 

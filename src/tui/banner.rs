@@ -20,7 +20,7 @@ pub struct Banner {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cost {
+pub enum Billing {
     Free,
     /// Requests go to a server that we know nothing of.
     Possible,
@@ -28,13 +28,13 @@ pub enum Cost {
 }
 
 impl Ui {
-    pub fn cost(&self) -> Cost {
+    pub fn billing(&self) -> Billing {
         let info = &self.snapshot.info;
         let leaking = || self.snapshot.notices.iter().any(Notice::is_missed_provider);
         match info.upstream {
-            _ if self.playback.is_some() || info.is_offline() && !leaking() => Cost::Free,
-            Upstream::Provider => Cost::Real,
-            _ => Cost::Possible,
+            _ if self.playback.is_some() || info.is_offline() && !leaking() => Billing::Free,
+            Upstream::Provider => Billing::Real,
+            _ => Billing::Possible,
         }
     }
 
@@ -61,9 +61,7 @@ impl Ui {
         let lasting =
             lasting.map(|(title, text)| Banner { title, text, failure: true, hideable: false });
 
-        let mut notices: Vec<&Notice> = self.current_notices().rev().collect();
-        notices.sort_by_key(|notice| !notice.is_trouble());
-        let passing = notices.into_iter().map(|notice| Banner {
+        let passing = gravest_first(self.current_notices().collect()).map(|notice| Banner {
             title: match notice.kind {
                 NoticeKind::Unwatched(TunnelFate::Passed) => "NOT WATCHED",
                 NoticeKind::Unwatched(TunnelFate::Blocked) => "BLOCKED",
@@ -78,7 +76,7 @@ impl Ui {
         lasting.chain(passing).collect()
     }
 
-    fn current_notices(&self) -> impl DoubleEndedIterator<Item = &Notice> {
+    fn current_notices(&self) -> impl Iterator<Item = &Notice> {
         let snapshot = &self.snapshot;
         let mut outcomes =
             snapshot.rows.iter().rev().filter_map(|row| row.attempt.outcome.as_ref());
@@ -109,6 +107,13 @@ impl Ui {
         self.hidden.extend_from_slice(&shown);
         !shown.is_empty()
     }
+}
+
+/// Failures first, and among them the latest.
+pub fn gravest_first(notices: Vec<&Notice>) -> impl Iterator<Item = &Notice> {
+    let (failures, others): (Vec<_>, Vec<_>) =
+        notices.into_iter().rev().partition(|notice| notice.is_trouble());
+    failures.into_iter().chain(others)
 }
 
 pub fn notice_words(notice: &Notice) -> String {

@@ -6,10 +6,10 @@ use tui_input::{Input, InputRequest};
 
 use super::filter::contains_all;
 use super::keys::Answer;
-use super::place::Place;
+use super::scroll::Scroll;
 use super::steer::Setting;
 use super::ui::Ui;
-use super::{Reply, Session, Source};
+use super::{Feedback, RunningInstance, Source};
 use crate::config::PresetInfo;
 use crate::ledger::Row;
 use crate::traffic::text::{canonical, printable};
@@ -42,9 +42,9 @@ const HINTS: [Option<Hint>; 5] = [
 ];
 
 pub enum Dialog {
-    Help(Place),
+    Help(Scroll),
     /// Holds the attempt, so that heavy traffic cannot take it away while it is read.
-    Attempt(Row, Place),
+    Attempt(Row, Scroll),
     Prompt(Question, Input),
     Faults(Palette),
     Presets(Picker),
@@ -62,7 +62,7 @@ pub struct Picker {
     pub entries: Vec<(String, String)>,
     pub query: Input,
     pub index: usize,
-    pub place: Place,
+    pub scroll: Scroll,
 }
 
 pub struct Palette {
@@ -102,7 +102,7 @@ impl Dialog {
 
 impl Picker {
     fn new(entries: Vec<(String, String)>, index: usize) -> Self {
-        Self { entries, query: Input::default(), index, place: Place::default() }
+        Self { entries, query: Input::default(), index, scroll: Scroll::default() }
     }
 
     /// The entries that match: the very name first, then by name, then by description.
@@ -177,7 +177,7 @@ impl Ui {
     pub(super) fn answer(&mut self, answer: Answer, source: &Source) {
         let Some(mut dialog) = self.dialog.take() else { return };
         let closed = || Some(Ok(String::new()));
-        let reply = match (&mut dialog, answer, source) {
+        let feedback = match (&mut dialog, answer, source) {
             (Dialog::Prompt(Question::Filter, _), Answer::Cancel, _) => {
                 self.filter.set("");
                 closed()
@@ -185,29 +185,29 @@ impl Ui {
             (_, Answer::Cancel, _) | (Dialog::Prompt(Question::Filter, _), Answer::Accept, _) => {
                 closed()
             }
-            (Dialog::Prompt(question, input), Answer::Accept, Source::Running(session)) => {
-                Some(command_for(question, input.value().trim()).and_then(|it| session.send(it)))
+            (Dialog::Prompt(question, input), Answer::Accept, Source::Running(instance)) => {
+                Some(command_for(question, input.value().trim()).and_then(|it| instance.send(it)))
             }
             (
                 Dialog::Faults(Palette { picker, .. }) | Dialog::Presets(picker),
                 Answer::Move(movement),
                 _,
             ) => {
-                picker.index = picker.place.step(movement, picker.index, picker.matches().len());
+                picker.index = picker.scroll.step(movement, picker.index, picker.matches().len());
                 None
             }
-            (Dialog::Faults(palette), _, Source::Running(session)) => {
-                self.in_palette(palette, answer, *session)
+            (Dialog::Faults(palette), _, Source::Running(instance)) => {
+                self.in_palette(palette, answer, *instance)
             }
-            (Dialog::Presets(picker), Answer::Accept | Answer::Vary, Source::Running(session)) => {
-                Some(load(picker, answer == Answer::Vary, *session))
+            (Dialog::Presets(picker), Answer::Accept | Answer::Vary, Source::Running(instance)) => {
+                Some(load(picker, answer == Answer::Vary, *instance))
             }
             _ => None,
         };
         // After a mistake it stays open, to be put right.
-        self.dialog = reply.as_ref().is_none_or(Result::is_err).then_some(dialog);
-        if let Some(reply) = reply {
-            self.say(reply);
+        self.dialog = feedback.as_ref().is_none_or(Result::is_err).then_some(dialog);
+        if let Some(feedback) = feedback {
+            self.tell(feedback);
         }
     }
 
@@ -215,21 +215,21 @@ impl Ui {
         &self,
         palette: &mut Palette,
         answer: Answer,
-        session: &dyn Session,
-    ) -> Option<Reply> {
+        instance: &dyn RunningInstance,
+    ) -> Option<Feedback> {
         let Palette { trigger, hint, .. } = palette;
         match answer {
             Answer::NextTrigger => *trigger = (*trigger + 1) % TRIGGERS.len(),
             Answer::PreviousTrigger => *trigger = (*trigger + TRIGGERS.len() - 1) % TRIGGERS.len(),
             Answer::Vary => *hint = (*hint + 1) % HINTS.len(),
-            Answer::Accept => return Some(self.inject(palette.fault()?, session)),
+            Answer::Accept => return Some(self.inject(palette.fault()?, instance)),
             Answer::ClearFault => {
                 let chosen = palette.fault()?;
                 // A preset's fault has an id of its own.
                 let on =
                     self.faults.iter().find(|active| active.fault.name.contains(&chosen.name[0]));
                 let id = on.map_or(chosen.id, |active| active.fault.id.clone());
-                return Some(session.send(Command::Clear { id: Some(id) }));
+                return Some(instance.send(Command::Clear { id: Some(id) }));
             }
             Answer::Cancel | Answer::Move(_) => {}
         }
@@ -237,13 +237,13 @@ impl Ui {
     }
 }
 
-fn load(picker: &Picker, on_top: bool, session: &dyn Session) -> Reply {
-    let mut names = if on_top { session.snapshot().state.presets } else { Vec::new() };
+fn load(picker: &Picker, on_top: bool, instance: &dyn RunningInstance) -> Feedback {
+    let mut names = if on_top { instance.snapshot().state.presets } else { Vec::new() };
     // What matches no name may be a file.
     let chosen = picker.chosen().unwrap_or(picker.query.value().trim());
     names.retain(|name| name != chosen);
     names.push(chosen.to_owned());
-    session.load_presets(if chosen == NO_PRESET { &[] } else { &names })
+    instance.load_presets(if chosen == NO_PRESET { &[] } else { &names })
 }
 
 fn command_for(question: &Question, typed: &str) -> Result<Command, String> {

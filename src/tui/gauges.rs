@@ -60,7 +60,7 @@ impl Gauges {
     pub fn update(&mut self, mut scopes: Vec<Scope>, state: &State, keep_order: bool) {
         let limits = &state.limits;
         for scope in &mut scopes {
-            expect(scope, limits);
+            set_against_expected(scope, limits);
         }
         // Coarse, and from the last order, so that scopes do not keep changing places.
         let earlier = &self.scopes[..self.with_traffic];
@@ -96,7 +96,7 @@ impl Gauges {
 }
 
 /// Sets gauges against the limits that only say what the upstream should allow.
-fn expect(scope: &mut Scope, limits: &[Limit]) {
+fn set_against_expected(scope: &mut Scope, limits: &[Limit]) {
     let Some(target) = &scope.target else { return };
     for limit in limits.iter().filter(|limit| !limit.is_enforced() && limit.matches(target)) {
         for gauge in &mut scope.gauges {
@@ -132,6 +132,11 @@ impl Ui {
             busy @ [_, ..] if self.view != View::Limits => busy,
             _ => &self.gauges.scopes,
         }
+    }
+
+    /// The limit of ours that `gauge` shows.
+    pub fn limit_of(&self, gauge: &Gauge) -> Option<&Limit> {
+        self.snapshot.state.limits.iter().find(|limit| gauge.id.as_deref() == Some(&limit.id))
     }
 
     fn each_gauge(&self) -> impl DoubleEndedIterator<Item = (&Scope, &Gauge)> {

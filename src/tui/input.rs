@@ -2,15 +2,14 @@
 
 use crossterm::event::{Event, KeyEventKind};
 
+use super::Source;
 use super::dialog::{Dialog, Question};
 use super::filter::Subset;
 use super::keys::{Action, Key, Move, Play, Steer};
-use super::mouse::Targets;
-use super::place::Place;
+use super::mouse::Clicks;
+use super::scroll::Scroll;
 use super::ui::{Ui, View, finding_key};
-use super::{Source, draw};
 use crate::traffic::AttemptId;
-use crate::traffic::text::printable;
 
 /// What the loop that owns the terminal should do.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,7 +26,7 @@ pub enum Next {
 impl Ui {
     pub fn handle(&mut self, event: &Event, source: &mut Source) -> Next {
         let key = match event {
-            Event::Mouse(mouse) => return self.point(*mouse, source),
+            Event::Mouse(mouse) => return self.handle_mouse(*mouse, source),
             Event::Key(key) if key.kind == KeyEventKind::Release => return Next::Continue,
             other => other.as_key_event().map(Key::from),
         };
@@ -48,36 +47,36 @@ impl Ui {
             Action::Steer(_) | Action::Play(_) | Action::Answer(_) | Action::Freeze
         );
         match (action, &mut *source) {
-            (Action::Steer(steer), Source::Running(session)) => {
-                let reply = self.steer(steer, *session);
-                self.say(reply);
+            (Action::Steer(steer), Source::Running(instance)) => {
+                let feedback = self.steer(steer, *instance);
+                self.tell(feedback);
             }
             (Action::Play(Play::Skip { seconds }), _)
                 if matches!(self.dialog, Some(Dialog::Attempt(..))) =>
             {
-                self.turn(seconds.signum() as isize);
+                self.step_sideways(seconds.signum() as isize);
             }
             (Action::Play(play), Source::Recording(player)) => {
                 if !matches!(play, Play::Pause | Play::Faster | Play::Slower) {
-                    self.place_mut(View::Live).selected = None;
+                    self.scroll_mut(View::Live).selected = None;
                 }
-                self.say(player.obey(play));
+                self.tell(player.apply(play));
             }
-            (Action::Steer(_), _) => self.say(Err("a recording cannot be changed".into())),
+            (Action::Steer(_), _) => self.tell(Err("a recording cannot be changed".into())),
             (Action::Play(_), _) => {
-                self.say(Err("that key is for recordings: throttlelab view FILE".into()));
+                self.tell(Err("that key is for recordings: throttlelab view FILE".into()));
             }
             (Action::Answer(answer), source) => self.answer(answer, source),
             (Action::Show(view), _) => (self.view, self.dialog) = (view, None),
-            (Action::Move(movement), _) => self.go(movement),
-            (Action::Next, _) => self.turn(1),
-            (Action::Previous, _) => self.turn(-1),
+            (Action::Move(movement), _) => self.move_by(movement),
+            (Action::Next, _) => self.step_sideways(1),
+            (Action::Previous, _) => self.step_sideways(-1),
             (Action::Open | Action::Back | Action::Help | Action::Quit, _)
                 if self.dialog.is_some() =>
             {
                 let from_help = matches!(self.dialog.take(), Some(Dialog::Help(_)));
                 if action == Action::Help && !from_help {
-                    self.dialog = Some(Dialog::Help(Place::default()));
+                    self.dialog = Some(Dialog::Help(Scroll::default()));
                 }
             }
             (Action::Open, _) if self.view == View::Limits => {
@@ -92,7 +91,7 @@ impl Ui {
             (Action::Freeze, _) => self.frozen = !self.frozen,
             (Action::Copy, _) => return self.copy(),
             (Action::Mouse, _) => return self.toggle_mouse(),
-            (Action::Help, _) => self.dialog = Some(Dialog::Help(Place::default())),
+            (Action::Help, _) => self.dialog = Some(Dialog::Help(Scroll::default())),
             (Action::Quit, _) => return Next::Quit,
             (Action::Suspend, _) => return Next::Suspend,
             (Action::Repaint, _) => return Next::Repaint,
@@ -101,9 +100,9 @@ impl Ui {
     }
 
     fn toggle_mouse(&mut self) -> Next {
-        let take = self.targets.is_none();
-        self.targets = take.then(Targets::default);
-        self.say(Ok(if take {
+        let take = self.clicks.is_none();
+        self.clicks = take.then(Clicks::default);
+        self.tell(Ok(if take {
             "clicks and the wheel work again"
         } else {
             "the mouse now selects text"
@@ -112,81 +111,46 @@ impl Ui {
         Next::Mouse(take)
     }
 
-    /// Copies what the user is looking at, and else the wiring.
-    fn copy(&mut self) -> Next {
-        let finding = self.snapshot.findings.get(self.selected_finding());
-        let (what, text) = match (self.selected_row(), self.view, finding) {
-            (Some(row), ..) => (format!("attempt {}", row.id()), draw::attempt_text(self, row)),
-            (_, View::Findings, Some(found)) => (
-                "the finding".into(),
-                format!("{}: {}\nFix: {}", found.rule, found.message, found.fix),
-            ),
-            (_, View::App, _) if !self.app_output.is_empty() => {
-                let lines: Vec<String> =
-                    self.app_output.iter().map(|line| draw::app_line(line)).collect();
-                ("the app's output".into(), lines.join("\n"))
-            }
-            _ => return self.copy_wiring(0),
-        };
-        self.copied(&what, &text)
-    }
-
-    pub(super) fn copy_wiring(&mut self, way: usize) -> Next {
-        let Some(text) = self.wiring.get(way).map(|way| way.lines.join("\n")) else {
-            self.say(Err("select an attempt to copy first".into()));
-            return Next::Continue;
-        };
-        self.copied("the wiring", &text)
-    }
-
-    fn copied(&mut self, what: &str, text: &str) -> Next {
-        let key = self.key(Action::Mouse);
-        // No terminal says whether it obeyed.
-        self.say(Ok(format!("{what} went to the clipboard; if not, {key} lets you select it")));
-        // It will be pasted into a terminal.
-        Next::Copy(text.lines().map(printable).collect::<Vec<_>>().join("\n"))
-    }
-
     fn attempt_ids(&self) -> Vec<AttemptId> {
         self.rows().iter().map(|row| row.id()).collect()
     }
 
-    fn go(&mut self, movement: Move) {
-        if let Some(Dialog::Help(place) | Dialog::Attempt(_, place)) = &self.dialog {
-            return place.scroll(movement);
+    fn move_by(&mut self, movement: Move) {
+        if let Some(Dialog::Help(scroll) | Dialog::Attempt(_, scroll)) = &self.dialog {
+            return scroll.by(movement);
         }
         match self.view {
             View::Live => {
                 let ids = self.attempt_ids();
-                self.place_mut(View::Live).select(movement, &ids);
+                self.scroll_mut(View::Live).select(movement, &ids);
             }
             View::Calls => {
                 let ids: Vec<u64> = self.calls().iter().map(|call| call.id).collect();
-                self.place_mut(View::Calls).select(movement, &ids);
+                self.scroll_mut(View::Calls).select(movement, &ids);
             }
             View::Findings => {
-                let (findings, place) = (&self.snapshot.findings, self.place(View::Findings));
+                let (findings, scroll) = (&self.snapshot.findings, self.scroll(View::Findings));
                 let from = self.selected_finding();
-                let to = place.step(movement, from, findings.len());
+                let to = scroll.step(movement, from, findings.len());
                 // Past the last finding, the problems below it scroll.
                 let scrolled = self.problems.top.get() > 0;
                 if to == from || scrolled {
-                    self.problems.scroll(movement);
+                    self.problems.by(movement);
                 }
                 if !scrolled || movement == Move::First {
-                    self.place_mut(View::Findings).selected = findings.get(to).map(finding_key);
+                    self.scroll_mut(View::Findings).selected = findings.get(to).map(finding_key);
                 }
             }
             // Past the last gauge, the page goes on.
             View::Limits => {
-                let pages = Place::default();
-                pages.height.set(self.place(View::Limits).height.get() / 2);
+                let pages = Scroll::default();
+                pages.height.set(self.scroll(View::Limits).height.get() / 2);
                 if !self.select_gauge(|from, length| pages.step(movement, from, length)) {
-                    self.place(View::Limits).scroll(movement);
+                    self.scroll(View::Limits).by(movement);
                 }
             }
             // Output is scrolled from its end, so that it keeps following.
-            View::App => self.place(View::App).scroll(match movement {
+            View::App => self.scroll(View::App).by(match movement {
                 Move::Up => Move::Down,
                 Move::Down => Move::Up,
                 Move::PageUp => Move::PageDown,
@@ -197,8 +161,8 @@ impl Ui {
         }
     }
 
-    /// Steps sideways: to another attempt where one is open, and otherwise to another limit.
-    fn turn(&mut self, step: isize) {
+    /// To another attempt where one is open, and otherwise to another limit.
+    fn step_sideways(&mut self, step: isize) {
         if let Some(Dialog::Attempt(row, _)) = &self.dialog {
             let ids = self.attempt_ids();
             let index = ids.iter().position(|id| *id == row.id()).unwrap_or(0);
@@ -210,26 +174,26 @@ impl Ui {
         self.select_gauge(|from, length| (from + length).wrapping_add_signed(step) % length);
         if !matches!(self.view, View::Live | View::Limits) {
             let (scope, gauge) = self.selected_gauge();
-            self.say(Ok(format!("selected {} of {}", gauge.dimension.label(), scope.name)));
+            self.tell(Ok(format!("selected {} of {}", gauge.dimension.label(), scope.name)));
         }
     }
 
     pub(super) fn open_attempt(&mut self, id: AttemptId) {
         let Some(row) = self.row(id).cloned() else {
-            return self.say(Err("that attempt has left the screen's history".into()));
+            return self.tell(Err("that attempt has left the screen's history".into()));
         };
-        self.dialog = Some(Dialog::Attempt(row, Place::default()));
-        self.place_mut(View::Live).selected = Some(id);
+        self.dialog = Some(Dialog::Attempt(row, Scroll::default()));
+        self.scroll_mut(View::Live).selected = Some(id);
     }
 
     fn open(&mut self) {
-        let selected = self.place(self.view).selected;
+        let selected = self.scroll(self.view).selected;
         match self.view {
             View::Live => {
                 let ids = self.attempt_ids();
                 match selected.filter(|id| ids.contains(id)).or(ids.last().copied()) {
                     Some(id) => self.open_attempt(id),
-                    None => self.say(Err("there is no attempt to open yet".into())),
+                    None => self.tell(Err("there is no attempt to open yet".into())),
                 }
             }
             View::Calls => {
@@ -246,25 +210,25 @@ impl Ui {
                         .map(|found| (format!("proof of {}", found.rule), found.attempts.clone())),
                 );
             }
-            View::Limits | View::App => self.say(Err("there is nothing to open here".into())),
+            View::Limits | View::App => self.tell(Err("there is nothing to open here".into())),
         }
     }
 
     fn show_only(&mut self, chosen: Option<(String, Vec<AttemptId>)>) {
         let Some((title, mut attempts)) = chosen.filter(|(_, attempts)| !attempts.is_empty())
         else {
-            return self.say(Err("there are no attempts to show".into()));
+            return self.tell(Err("there are no attempts to show".into()));
         };
         attempts.retain(|id| self.row(*id).is_some());
         attempts.sort_unstable();
         attempts.dedup();
         let Some(&first) = attempts.first() else {
-            return self.say(Err("those attempts have left the screen's history".into()));
+            return self.tell(Err("those attempts have left the screen's history".into()));
         };
         self.filter.set("");
         self.filter.only = Some(Subset { title, attempts, from: self.view });
         self.view = View::Live;
-        self.place_mut(View::Live).selected = Some(first);
+        self.scroll_mut(View::Live).selected = Some(first);
     }
 
     /// Undoes one thing: a filter, a freeze, a selection, the banners, and last a change of view.
@@ -273,12 +237,12 @@ impl Ui {
         if lists && !self.filter.text().is_empty() {
             self.filter.set("");
         } else if let Some(subset) = self.filter.only.take_if(|_| self.view == View::Live) {
-            self.place_mut(View::Live).selected = None;
+            self.scroll_mut(View::Live).selected = None;
             self.view = subset.from;
         } else if self.frozen {
             (self.frozen, self.stale) = (false, true);
-        } else if lists && self.place(self.view).selected.is_some() {
-            self.place_mut(self.view).selected = None;
+        } else if lists && self.scroll(self.view).selected.is_some() {
+            self.scroll_mut(self.view).selected = None;
         } else if !self.hide_banners() {
             self.view = View::Live;
         }

@@ -1,18 +1,20 @@
-//! The screen. It draws snapshots on the calling thread and steers through a [`Session`], so it can
-//! never hold up traffic.
+//! The screen. It draws snapshots on the calling thread and steers through a [`RunningInstance`], so
+//! it can never hold up traffic.
 
 mod banner;
+mod clipboard;
 mod dialog;
 mod draw;
 mod filter;
 mod gauges;
+mod ink;
 mod input;
+mod instance;
 mod keys;
 mod mouse;
 mod pace;
-mod place;
 mod playback;
-mod session;
+mod scroll;
 mod steer;
 mod terminal;
 #[cfg(test)]
@@ -27,10 +29,10 @@ use std::time::{Duration, Instant};
 
 use jiff::tz::TimeZone;
 
+pub use instance::{App, AppExit, AppState, Feedback, RunningInstance, Wiring};
 pub use keys::Keymap;
 pub use playback::Player;
-pub use session::{App, AppExit, AppState, Reply, Session, Wiring};
-pub use theme::{Terminal, Theme};
+pub use theme::{Capabilities, Theme};
 
 use crate::platform;
 use input::Next;
@@ -41,7 +43,7 @@ use ui::Ui;
 
 /// What the screen shows.
 pub enum Source<'a> {
-    Running(&'a dyn Session),
+    Running(&'a dyn RunningInstance),
     Recording(Box<Player>),
 }
 
@@ -65,8 +67,8 @@ pub fn run(
     while !terminated.load(Relaxed) {
         let (now, mut wait) = (Instant::now(), Pace::ROUND);
         match &mut source {
-            Source::Running(session) => {
-                ui.stale |= pace.is_due(now, session.events(), ui.is_ticking());
+            Source::Running(instance) => {
+                ui.stale |= pace.is_due(now, instance.events(), ui.is_ticking());
                 wait = pace.wait(now);
             }
             Source::Recording(player) => {
@@ -94,7 +96,7 @@ pub fn run(
                 Next::Mouse(taken) => screen.take_mouse(taken)?,
                 Next::Repaint => screen.repaint()?,
                 Next::Suspend if platform::can_suspend() => screen.suspend()?,
-                Next::Suspend => ui.say(Err("there is no shell here that could resume it".into())),
+                Next::Suspend => ui.tell(Err("there is no shell here that could resume it".into())),
                 Next::Quit => return Ok(()),
             }
         }

@@ -14,8 +14,9 @@ use crate::traffic::AttemptId;
 
 const LINES_A_NOTCH: usize = 3;
 
+/// What a click on some part of the screen does.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Target {
+pub enum Click {
     /// As if its key were pressed.
     Key(Action),
     /// A row of the view's list, by its key. A second click opens it.
@@ -34,20 +35,20 @@ pub enum Target {
 
 /// The latest on top.
 #[derive(Default)]
-pub struct Targets(RefCell<Vec<(Rect, Target)>>);
+pub struct Clicks(RefCell<Vec<(Rect, Click)>>);
 
 impl Ui {
-    pub fn forget_targets(&self) {
-        self.targets.iter().for_each(|targets| targets.0.borrow_mut().clear());
+    pub fn forget_clicks(&self) {
+        self.clicks.iter().for_each(|clicks| clicks.0.borrow_mut().clear());
     }
 
-    pub fn clickable(&self, area: Rect, target: Target) {
-        if let Some(targets) = &self.targets {
-            targets.0.borrow_mut().push((area, target));
+    pub fn clickable(&self, area: Rect, click: Click) {
+        if let Some(clicks) = &self.clicks {
+            clicks.0.borrow_mut().push((area, click));
         }
     }
 
-    pub(super) fn point(&mut self, event: MouseEvent, source: &mut Source) -> Next {
+    pub(super) fn handle_mouse(&mut self, event: MouseEvent, source: &mut Source) -> Next {
         let movement = match event.kind {
             MouseEventKind::ScrollUp => Move::Up,
             MouseEventKind::ScrollDown => Move::Down,
@@ -70,38 +71,38 @@ impl Ui {
     }
 
     fn click(&mut self, at: Position, source: &mut Source) -> Next {
-        let hit = self.targets.as_ref().and_then(|targets| {
-            targets.0.borrow().iter().rfind(|(area, _)| area.contains(at)).cloned()
+        let hit = self.clicks.as_ref().and_then(|clicks| {
+            clicks.0.borrow().iter().rfind(|(area, _)| area.contains(at)).cloned()
         });
-        let Some((area, target)) = hit else { return Next::Continue };
-        match (target, &mut *source) {
-            (Target::Key(action), _) => return self.act(action, source),
-            (Target::Row(key), _) => {
-                if self.place_mut(self.view).selected.replace(key) == Some(key) {
+        let Some((area, click)) = hit else { return Next::Continue };
+        match (click, &mut *source) {
+            (Click::Key(action), _) => return self.act(action, source),
+            (Click::Row(key), _) => {
+                if self.scroll_mut(self.view).selected.replace(key) == Some(key) {
                     return self.act(Action::Open, source);
                 }
             }
-            (Target::Attempt(id), _) => self.open_attempt(id),
-            (Target::Gauge(name), _) => {
+            (Click::Attempt(id), _) => self.open_attempt(id),
+            (Click::Gauge(name), _) => {
                 let again = self.gauges.selected.replace(name) == self.gauges.selected;
                 if again && self.mode == Mode::Running {
                     return self.act(super::keys::Steer::TypeLimit.into(), source);
                 }
             }
-            (Target::Choice(index), _) => {
+            (Click::Choice(index), _) => {
                 let picker = self.dialog.as_mut().and_then(|dialog| dialog.picker());
                 if picker.is_some_and(|picker| std::mem::replace(&mut picker.index, index) == index)
                 {
                     return self.act(Action::Answer(Answer::Accept), source);
                 }
             }
-            (Target::Wiring(index), _) => return self.copy_wiring(index),
-            (Target::SeekBar, Source::Recording(player)) => {
+            (Click::Wiring(index), _) => return self.copy_wiring(index),
+            (Click::SeekBar, Source::Recording(player)) => {
                 let share = f64::from(at.x - area.x) / f64::from(area.width.max(2) - 1);
-                self.say(player.seek_to_share(share));
+                self.tell(player.seek_to_share(share));
                 self.stale = true;
             }
-            (Target::SeekBar | Target::Nothing, _) => {}
+            (Click::SeekBar | Click::Nothing, _) => {}
         }
         Next::Continue
     }

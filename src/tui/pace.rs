@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 /// How long the screen stays lively after an event.
-const AFTERGLOW: Duration = Duration::from_secs(3);
+const LIVELY_FOR: Duration = Duration::from_secs(3);
 /// Past this many events a second no row can be read, and the CPU is better left to the proxy.
-const TORRENT: f64 = 1_000.0;
-const IN_A_TORRENT: Duration = Duration::from_millis(400);
+const TOO_FAST_TO_READ: f64 = 1_000.0;
+const WHILE_TOO_FAST: Duration = Duration::from_millis(400);
 const WHILE_TICKING: Duration = Duration::from_secs(1);
 /// For countdowns in minutes or hours.
 const AT_REST: Duration = Duration::from_secs(30);
@@ -27,7 +27,7 @@ impl Pace {
 
     /// How long to wait before asking again. Waking costs more than the question does.
     pub fn wait(&self, now: Instant) -> Duration {
-        if now - self.last_news < AFTERGLOW { Self::ROUND } else { WHILE_TICKING / 4 }
+        if now - self.last_news < LIVELY_FOR { Self::ROUND } else { WHILE_TICKING / 4 }
     }
 
     /// `events` counts all so far. `ticking` is whether anything shown changes by the second.
@@ -36,9 +36,9 @@ impl Pace {
         if news > 0 {
             self.last_news = now;
         }
-        let interval = if news as f64 > TORRENT * elapsed.as_secs_f64() {
-            IN_A_TORRENT
-        } else if now - self.last_news < AFTERGLOW {
+        let interval = if news as f64 > TOO_FAST_TO_READ * elapsed.as_secs_f64() {
+            WHILE_TOO_FAST
+        } else if now - self.last_news < LIVELY_FOR {
             Self::ROUND
         } else if ticking {
             WHILE_TICKING
@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn snapshots_slow_down_in_a_torrent_and_all_but_stop_at_rest() {
+    fn snapshots_slow_down_under_heavy_traffic_and_all_but_stop_at_rest() {
         let in_a_minute = |events_a_round: u64, ticking| {
             let start = Instant::now();
             let mut pace = Pace::new(start);

@@ -3,7 +3,7 @@
 use super::dialog::{Dialog, Question};
 use super::keys::{SLOW_DOWN, SPEND_LIMIT, Steer};
 use super::ui::{Ui, View};
-use super::{Reply, Session};
+use super::{Feedback, RunningInstance};
 use crate::ledger::GaugeSource;
 use crate::traffic::{ActiveFault, Command, Count, Dimension, Fault, FaultKind, Limit, Provider};
 
@@ -30,7 +30,7 @@ impl Setting {
 }
 
 impl Ui {
-    pub(super) fn steer(&mut self, steer: Steer, session: &dyn Session) -> Reply {
+    pub(super) fn steer(&mut self, steer: Steer, instance: &dyn RunningInstance) -> Feedback {
         if matches!(
             steer,
             Steer::Raise | Steer::Lower | Steer::TypeLimit | Steer::Drain | Steer::Refill
@@ -40,26 +40,26 @@ impl Ui {
             self.gauge_moved.set(true);
         }
         let dialog = match steer {
-            Steer::Once(kind) => return self.once(kind, session),
-            Steer::Toggle(kind) if active(kind, session).is_some_and(|on| lasts(&on)) => {
-                return session.send(Command::Clear { id: Some(Fault::new(kind).id) });
+            Steer::Once(kind) => return self.once(kind, instance),
+            Steer::Toggle(kind) if active(kind, instance).is_some_and(|on| lasts(&on)) => {
+                return instance.send(Command::Clear { id: Some(Fault::new(kind).id) });
             }
-            Steer::Toggle(kind) => return self.inject(Fault::new(kind), session),
-            Steer::ClearFaults => return session.send(Command::Clear { id: None }),
-            Steer::NextPreset => return cycle_presets(1, session),
-            Steer::PreviousPreset => return cycle_presets(-1, session),
-            Steer::Raise => return self.step_limit(round_above, session),
-            Steer::Lower => return self.step_limit(round_below, session),
-            Steer::Drain | Steer::Refill => return self.drain_or_refill(steer, session),
-            Steer::Record if session.recording().is_some() => return session.stop_recording(),
-            Steer::Record => return session.start_recording(),
-            Steer::WritePreset => return session.write_preset(&session.snapshot().state),
+            Steer::Toggle(kind) => return self.inject(Fault::new(kind), instance),
+            Steer::ClearFaults => return instance.send(Command::Clear { id: None }),
+            Steer::NextPreset => return cycle_presets(1, instance),
+            Steer::PreviousPreset => return cycle_presets(-1, instance),
+            Steer::Raise => return self.step_limit(round_above, instance),
+            Steer::Lower => return self.step_limit(round_below, instance),
+            Steer::Drain | Steer::Refill => return self.drain_or_refill(steer, instance),
+            Steer::Record if instance.recording().is_some() => return instance.stop_recording(),
+            Steer::Record => return instance.start_recording(),
+            Steer::WritePreset => return instance.write_preset(&instance.snapshot().state),
             Steer::RestartApp => {
                 let none = "there is no app to start: use throttlelab run -- COMMAND";
-                return session.app().ok_or(none)?.restart();
+                return instance.app().ok_or(none)?.restart();
             }
             Steer::PickFault => Dialog::faults(),
-            Steer::PickPreset => Dialog::presets(session.presets(), &self.snapshot.state.presets),
+            Steer::PickPreset => Dialog::presets(instance.presets(), &self.snapshot.state.presets),
             Steer::TypeLimit => {
                 // It is typed in place.
                 self.view = if self.view == View::Live { View::Live } else { View::Limits };
@@ -71,8 +71,8 @@ impl Ui {
         Ok(String::new())
     }
 
-    fn once(&self, kind: FaultKind, session: &dyn Session) -> Reply {
-        let pending = match active(kind, session) {
+    fn once(&self, kind: FaultKind, instance: &dyn RunningInstance) -> Feedback {
+        let pending = match active(kind, instance) {
             Some(on) if lasts(&on) => {
                 return Err(format!(
                     "{kind} is already on; {} turns it off",
@@ -81,10 +81,10 @@ impl Ui {
             }
             other => other.and_then(|on| on.left).unwrap_or(0),
         };
-        self.inject(Fault::next(kind, pending + 1), session)
+        self.inject(Fault::next(kind, pending + 1), instance)
     }
 
-    pub(super) fn inject(&self, fault: Fault, session: &dyn Session) -> Reply {
+    pub(super) fn inject(&self, fault: Fault, instance: &dyn RunningInstance) -> Feedback {
         let (scope, _) = self.selected_gauge();
         let azure = scope.target.as_ref().is_some_and(|target| target.provider == Provider::Azure);
         let remark = match fault.name[0] {
@@ -93,7 +93,7 @@ impl Ui {
             kind if kind.needs_stream() => " (streamed requests only)",
             _ => "",
         };
-        session.send(Command::Fault(fault.into())).map(|done| done + remark)
+        instance.send(Command::Fault(fault.into())).map(|done| done + remark)
     }
 
     fn selected_setting(&self) -> Setting {
@@ -101,10 +101,10 @@ impl Ui {
         Setting { id: gauge.id.as_deref().map(str::to_owned), dimension: gauge.dimension }
     }
 
-    fn step_limit(&self, step: fn(u64) -> Option<u64>, session: &dyn Session) -> Reply {
+    fn step_limit(&self, step: fn(u64) -> Option<u64>, instance: &dyn RunningInstance) -> Feedback {
         let setting = self.selected_setting();
         // Not the screen's own snapshot, which may be frozen or a key behind.
-        let limits = session.snapshot().state.limits;
+        let limits = instance.snapshot().state.limits;
         let id = setting.id.as_deref().unwrap_or(Limit::DEFAULT_ID);
         let stated = limits.iter().find(|limit| limit.id == id);
         let usual = if setting.dimension.counts_requests() { USUAL_REQUESTS } else { USUAL_TOKENS };
@@ -112,10 +112,10 @@ impl Ui {
             .or(self.selected_gauge().1.configured)
             .unwrap_or(usual);
         let value = step(from).ok_or(format!("{} goes no further", setting.dimension.label()))?;
-        session.send(setting.to(Some(Count(value))))
+        instance.send(setting.to(Some(Count(value))))
     }
 
-    fn drain_or_refill(&self, steer: Steer, session: &dyn Session) -> Reply {
+    fn drain_or_refill(&self, steer: Steer, instance: &dyn RunningInstance) -> Feedback {
         let (scope, gauge) = self.selected_gauge();
         if gauge.source != GaugeSource::Limiter {
             let label = gauge.dimension.label();
@@ -128,15 +128,15 @@ impl Ui {
             None => return Err("no request has drawn on this limit yet".into()),
         };
         let dimension = Some(gauge.dimension);
-        session.send(match steer {
+        instance.send(match steer {
             Steer::Drain => Command::Drain { scope, dimension },
             _ => Command::Refill { scope, dimension },
         })
     }
 }
 
-fn active(kind: FaultKind, session: &dyn Session) -> Option<ActiveFault> {
-    session.snapshot().state.faults.into_iter().find(|active| active.fault.id == kind.name())
+fn active(kind: FaultKind, instance: &dyn RunningInstance) -> Option<ActiveFault> {
+    instance.snapshot().state.faults.into_iter().find(|active| active.fault.id == kind.name())
 }
 
 /// Whether it hits every request until it is cleared.
@@ -146,12 +146,12 @@ fn lasts(active: &ActiveFault) -> bool {
 }
 
 /// Steps through the presets, with "none" between the last and the first.
-fn cycle_presets(step: isize, session: &dyn Session) -> Reply {
-    let names: Vec<String> = session.presets().into_iter().map(|preset| preset.name).collect();
-    let current = session.snapshot().state.presets.pop();
+fn cycle_presets(step: isize, instance: &dyn RunningInstance) -> Feedback {
+    let names: Vec<String> = instance.presets().into_iter().map(|preset| preset.name).collect();
+    let current = instance.snapshot().state.presets.pop();
     let index = names.iter().position(|name| Some(name) == current.as_ref()).unwrap_or(names.len());
     let index = (index as isize + step).rem_euclid(names.len() as isize + 1) as usize;
-    session.load_presets(names.get(index..=index).unwrap_or_default())
+    instance.load_presets(names.get(index..=index).unwrap_or_default())
 }
 
 /// 1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30 and so on.

@@ -1,17 +1,15 @@
 //! Colours by role, read from the files in `themes/` or from the user's own.
 
-use std::borrow::Cow;
-use std::fmt::Display;
 use std::path::Path;
-use std::str::FromStr;
 
-use ratatui::style::{Color, Modifier, Style};
-use ratatui::text::Span;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use toml::Spanned;
 
+use super::ink::Ink;
 use crate::config::{self, ConfigError};
-use crate::traffic::text::{canonical, deserialize_typed, named_enum, printable, unknown_name};
+use crate::ledger::audit::Severity;
+use crate::traffic::Advice;
+use crate::traffic::text::{canonical, named_enum, unknown_name};
 
 const BUILT_IN: [(&str, &str); 8] = [
     ("default", include_str!("../../themes/default.toml")),
@@ -34,70 +32,6 @@ named_enum!(
         Ascii,
     }
 );
-
-/// The style of one role. All text reaches the screen through [`Ink::paint`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Ink(pub Style);
-
-impl Ink {
-    /// No style of its own: it takes that of the row or screen beneath.
-    pub const PLAIN: Self = Self(Style::new());
-
-    pub fn paint(self, text: impl Display) -> Span<'static> {
-        let text = text.to_string();
-        match printable(&text) {
-            Cow::Owned(tamed) => Span::styled(tamed, self.0),
-            Cow::Borrowed(_) => Span::styled(text, self.0),
-        }
-    }
-
-    pub fn bold(self) -> Self {
-        Self(self.0.add_modifier(Modifier::BOLD))
-    }
-
-    /// A label on a block of this colour.
-    pub fn badge(self, text: impl Display) -> Span<'static> {
-        Self(self.bold().0.add_modifier(Modifier::REVERSED)).paint(format_args!(" {text} "))
-    }
-}
-
-impl FromStr for Ink {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let typed = text.to_lowercase();
-        let mut words = typed.split_whitespace();
-        let mut style = Style::new();
-        while let Some(word) = words.next() {
-            style = match word {
-                "bold" => style.add_modifier(Modifier::BOLD),
-                "dim" => style.add_modifier(Modifier::DIM),
-                "italic" => style.add_modifier(Modifier::ITALIC),
-                "underline" => style.add_modifier(Modifier::UNDERLINED),
-                "reverse" => style.add_modifier(Modifier::REVERSED),
-                "on" => style.bg(colour(words.next().ok_or("`on` needs a colour after it")?)?),
-                _ => style.fg(colour(word)?),
-            };
-        }
-        Ok(Self(style))
-    }
-}
-
-fn colour(word: &str) -> Result<Color, String> {
-    if word == "default" {
-        return Ok(Color::Reset);
-    }
-    word.parse().map_err(|_| {
-        let word = printable(word);
-        format!("`{word}` is not a colour; write a name such as light-blue, 0 to 255, or #rrggbb")
-    })
-}
-
-impl<'de> Deserialize<'de> for Ink {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserialize_typed(deserializer)
-    }
-}
 
 /// Defines a theme, and the file that states any part of one.
 macro_rules! theme {
@@ -135,13 +69,13 @@ theme!(
 
 /// What the environment says of the terminal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Terminal {
+pub struct Capabilities {
     /// The theme that suits it.
     theme: &'static str,
     glyphs: Glyphs,
 }
 
-impl Terminal {
+impl Capabilities {
     pub fn described_by(variable: impl Fn(&str) -> Option<String>) -> Self {
         let first = |names: &[&str]| {
             names.iter().filter_map(|name| variable(name)).find(|value| !value.is_empty())
@@ -178,7 +112,7 @@ impl Theme {
     pub fn choose(
         name_or_file: Option<&str>,
         folder: &Path,
-        terminal: Terminal,
+        terminal: Capabilities,
     ) -> Result<Self, ConfigError> {
         let choice = name_or_file.unwrap_or(terminal.theme);
         let (own, path) = (folder.join(format!("{choice}.toml")), Path::new(choice));
@@ -221,9 +155,26 @@ impl Theme {
         Ok(theme.complete().expect("the default theme sets every role"))
     }
 
+    pub(super) fn of_advice(&self, advice: Advice) -> Ink {
+        match advice {
+            Advice::Wait => self.warning,
+            Advice::Shrink => self.accent,
+            Advice::Stop => self.error,
+        }
+    }
+
+    pub(super) fn of_severity(&self, severity: Severity) -> Ink {
+        match severity {
+            Severity::Fail => self.error,
+            Severity::Warn => self.warning,
+            Severity::Info => self.accent,
+        }
+    }
+
     #[cfg(test)]
     pub(super) fn named(name: &str) -> Self {
-        Self::choose(Some(name), Path::new("nowhere"), Terminal::described_by(|_| None)).unwrap()
+        Self::choose(Some(name), Path::new("nowhere"), Capabilities::described_by(|_| None))
+            .unwrap()
     }
 }
 
@@ -251,6 +202,8 @@ pub fn ascii_for(glyph: char) -> Option<char> {
 
 #[cfg(test)]
 mod tests {
+    use ratatui::style::{Color, Style};
+
     use super::*;
 
     #[test]
@@ -269,7 +222,7 @@ mod tests {
         let text = "Base = 'Light'\r\naccent = \"#FF8800 on Blue bold\"\r\nok = 2";
         std::fs::write(folder.path().join("mine.toml"), text).unwrap();
         let choose =
-            |name| Theme::choose(Some(name), folder.path(), Terminal::described_by(|_| None));
+            |name| Theme::choose(Some(name), folder.path(), Capabilities::described_by(|_| None));
         let accent = Style::new().fg(Color::Rgb(255, 136, 0)).bg(Color::Blue).bold();
         let (accent, ok) = (Ink(accent), Ink(Style::new().fg(Color::Indexed(2))));
         assert_eq!(choose("mine"), Ok(Theme { accent, ok, ..Theme::named("light") }));
@@ -305,7 +258,11 @@ mod tests {
             let variable = |wanted: &str| {
                 pairs().find(|(name, _)| *name == wanted).map(|(_, value)| value.into())
             };
-            assert_eq!(Terminal::described_by(variable), Terminal { theme, glyphs }, "{variables}");
+            assert_eq!(
+                Capabilities::described_by(variable),
+                Capabilities { theme, glyphs },
+                "{variables}"
+            );
         }
     }
 }

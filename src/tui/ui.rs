@@ -10,10 +10,10 @@ use super::dialog::Dialog;
 use super::filter::Filter;
 use super::gauges::Gauges;
 use super::keys::{Action, Key, Keymap, Mode};
-use super::mouse::Targets;
-use super::place::Place;
+use super::mouse::Clicks;
 use super::playback::Position;
-use super::{AppState, Preferences, Reply, Source, Theme, Wiring};
+use super::scroll::Scroll;
+use super::{AppState, Feedback, Preferences, Source, Theme, Wiring};
 use crate::ledger::audit::{Call, Finding};
 use crate::ledger::{Activity, Notice, Row, Snapshot};
 use crate::recording::RecordingStatus;
@@ -35,7 +35,7 @@ pub enum View {
 /// The result of the last key.
 #[derive(Debug)]
 pub struct Flash {
-    pub reply: Reply,
+    pub feedback: Feedback,
     shown_at: Option<Instant>,
 }
 
@@ -64,9 +64,9 @@ pub struct Ui {
     pub playback: Option<Position>,
 
     pub view: View,
-    places: [Place; 5],
+    scrolls: [Scroll; 5],
     /// The panel below the findings.
-    pub problems: Place,
+    pub problems: Scroll,
     /// Until the Limits view has scrolled to the newly selected gauge.
     pub gauge_moved: Cell<bool>,
     pub filter: Filter,
@@ -76,13 +76,13 @@ pub struct Ui {
     pub hidden: Vec<Notice>,
     pub frozen: bool,
     /// None while the mouse is left to the terminal.
-    pub targets: Option<Targets>,
+    pub clicks: Option<Clicks>,
 }
 
 impl Ui {
     pub fn new(Preferences { theme, keys }: Preferences, zone: TimeZone, source: &Source) -> Self {
         let (mode, wiring) = match source {
-            Source::Running(session) => (Mode::Running, session.wiring()),
+            Source::Running(instance) => (Mode::Running, instance.wiring()),
             Source::Recording(_) => (Mode::Playback, Vec::new()),
         };
         Self {
@@ -102,15 +102,15 @@ impl Ui {
             app_output: Vec::new(),
             playback: None,
             view: View::Live,
-            places: Default::default(),
-            problems: Place::default(),
+            scrolls: Default::default(),
+            problems: Scroll::default(),
             gauge_moved: Cell::new(false),
             filter: Filter::default(),
             dialog: None,
             flash: None,
             hidden: Vec::new(),
             frozen: false,
-            targets: Some(Targets::default()),
+            clicks: Some(Clicks::default()),
         }
     }
 
@@ -118,8 +118,8 @@ impl Ui {
     pub fn refresh(&mut self, source: &Source, now: Instant) -> bool {
         let over = |flash: &mut Flash| now - *flash.shown_at.get_or_insert(now) > FLASH_LASTS;
         let mut changed = self.flash.take_if(over).is_some();
-        if let Source::Running(session) = source
-            && let Some(app) = session.app()
+        if let Source::Running(instance) = source
+            && let Some(app) = instance.app()
         {
             let state = Some(app.state());
             changed |= std::mem::replace(&mut self.app, state) != self.app;
@@ -131,9 +131,9 @@ impl Ui {
             return changed;
         }
         let snapshot = match source {
-            Source::Running(session) => {
-                self.recording = session.recording();
-                session.snapshot()
+            Source::Running(instance) => {
+                self.recording = instance.recording();
+                instance.snapshot()
             }
             Source::Recording(player) => {
                 self.playback = Some(player.position());
@@ -155,7 +155,7 @@ impl Ui {
         let old = std::mem::replace(&mut self.snapshot, snapshot);
         // After a reset or a seek backwards, what was selected is no longer part of the story.
         if self.snapshot.totals.attempts >= old.totals.attempts {
-            let [row, call] = [View::Live, View::Calls].map(|view| self.place(view).selected);
+            let [row, call] = [View::Live, View::Calls].map(|view| self.scroll(view).selected);
             keep_selected(&mut self.snapshot.rows, &old.rows, row, Row::id);
             keep_selected(&mut self.snapshot.calls, &old.calls, call, |call| call.id);
         }
@@ -194,17 +194,17 @@ impl Ui {
         self.keys.keys(self.mode, action.into()).next().map_or("(no key)".into(), Key::label)
     }
 
-    pub fn say(&mut self, reply: Reply) {
-        let silent = reply.as_ref().is_ok_and(String::is_empty);
-        self.flash = (!silent).then_some(Flash { reply, shown_at: None });
+    pub fn tell(&mut self, feedback: Feedback) {
+        let silent = feedback.as_ref().is_ok_and(String::is_empty);
+        self.flash = (!silent).then_some(Flash { feedback, shown_at: None });
     }
 
-    pub fn place(&self, view: View) -> &Place {
-        &self.places[view as usize]
+    pub fn scroll(&self, view: View) -> &Scroll {
+        &self.scrolls[view as usize]
     }
 
-    pub fn place_mut(&mut self, view: View) -> &mut Place {
-        &mut self.places[view as usize]
+    pub fn scroll_mut(&mut self, view: View) -> &mut Scroll {
+        &mut self.scrolls[view as usize]
     }
 
     pub fn row(&self, id: AttemptId) -> Option<&Row> {
@@ -215,7 +215,7 @@ impl Ui {
     pub fn selected_row(&self) -> Option<&Row> {
         match &self.dialog {
             Some(Dialog::Attempt(opened, _)) => self.row(opened.id()).or(Some(opened)),
-            _ => self.row(self.place(View::Live).selected.filter(|_| self.view == View::Live)?),
+            _ => self.row(self.scroll(View::Live).selected.filter(|_| self.view == View::Live)?),
         }
     }
 
@@ -237,7 +237,7 @@ impl Ui {
 
     /// The index of the selected finding, which at first is the gravest.
     pub fn selected_finding(&self) -> usize {
-        let selected = self.place(View::Findings).selected;
+        let selected = self.scroll(View::Findings).selected;
         let keys = self.snapshot.findings.iter().map(finding_key);
         keys.map(Some).position(|key| key == selected).unwrap_or(0)
     }

@@ -1,13 +1,14 @@
 //! What stays in sight in every view: banners above it, and the faults that are on below it.
 
-use super::hints::hints;
-use super::paint::{Text, blank, clipped, hanging, join, plain, roughly, spread, with_code};
+use super::paint::{Line, blank, clipped, join, plain, spread, with_code, wrap_behind};
+use super::shortcuts::shortcuts;
+use super::time::whole_seconds;
 use crate::traffic::{ActiveFault, Count, Fault, Micros, Span};
+use crate::tui::ink::Ink;
 use crate::tui::keys::{Action, Mode, Steer};
-use crate::tui::theme::Ink;
 use crate::tui::ui::{Ui, View};
 
-pub fn banners(ui: &Ui, width: usize, tall: bool) -> Vec<Text> {
+pub fn banners(ui: &Ui, width: usize, tall: bool) -> Vec<Line> {
     let (theme, mut banners) = (&ui.theme, ui.banners());
     // Findings lists those in full.
     banners.retain(|banner| !banner.hideable || ui.view != View::Findings);
@@ -16,12 +17,12 @@ pub fn banners(ui: &Ui, width: usize, tall: bool) -> Vec<Text> {
     for (index, banner) in banners[..shown].iter().enumerate() {
         let more = format!("{} more", banners.len() - shown);
         let keys = match (banner.hideable, index + 1 == shown && banners.len() > shown) {
-            (_, true) => hints(ui, &[(Action::Show(View::Findings), &more)]),
-            (true, _) if ui.dialog.is_none() => hints(ui, &[(Action::Back, "hide")]),
-            _ => Text::default(),
+            (_, true) => shortcuts(ui, &[(Action::Show(View::Findings), &more)]),
+            (true, _) if ui.dialog.is_none() => shortcuts(ui, &[(Action::Back, "hide")]),
+            _ => Line::default(),
         };
         let title = if banner.failure { theme.error } else { theme.warning }.badge(banner.title);
-        let text = hanging(
+        let text = wrap_behind(
             join![title, " "],
             &banner.text,
             Ink::PLAIN,
@@ -35,17 +36,17 @@ pub fn banners(ui: &Ui, width: usize, tall: bool) -> Vec<Text> {
 }
 
 /// Each fault with what is left of its trigger, on as few lines as they take.
-pub fn faults(ui: &Ui, width: usize, tall: bool) -> Vec<Text> {
+pub fn faults(ui: &Ui, width: usize, tall: bool) -> Vec<Line> {
     let (theme, most_lines) = (&ui.theme, if tall { 4 } else { 2 });
     let badge = theme.injected.badge("FAULT");
     let steerable = ui.key_mode() == Mode::Running;
     let clear = if steerable {
-        hints(ui, &[(Steer::ClearFaults.into(), "clear")])
+        shortcuts(ui, &[(Steer::ClearFaults.into(), "clear")])
     } else {
-        Text::default()
+        Line::default()
     };
     let room = width.saturating_sub(clear.width() + 2);
-    let (mut lines, mut unlisted): (Vec<Text>, _) = (Vec::new(), 0);
+    let (mut lines, mut unlisted): (Vec<Line>, _) = (Vec::new(), 0);
     for active in &ui.faults {
         let narrowed = !active.fault.selector.is_empty();
         let narrowed = theme.muted.paint(if narrowed { " (where it matches)" } else { "" });
@@ -66,8 +67,8 @@ pub fn faults(ui: &Ui, width: usize, tall: bool) -> Vec<Text> {
         }
     }
     let more = (unlisted > 0)
-        .then(|| hints(ui, &[(Action::Show(View::Limits), &format!("+{unlisted} more"))]));
-    let mut ends = vec![Text::default(); lines.len()];
+        .then(|| shortcuts(ui, &[(Action::Show(View::Limits), &format!("+{unlisted} more"))]));
+    let mut ends = vec![Line::default(); lines.len()];
     if let Some((first, rest)) = ends.split_first_mut() {
         *first = clear;
         rest.last_mut().into_iter().for_each(|last| *last = more.clone().unwrap_or_default());
@@ -78,7 +79,8 @@ pub fn faults(ui: &Ui, width: usize, tall: bool) -> Vec<Text> {
 /// When a fault strikes, counting from `now`: `10% of requests, for 12s`.
 pub fn remaining(active: &ActiveFault, now: Micros) -> String {
     let count = active.left.map(Count);
-    let duration = active.until.map(|until| Span(roughly(until - now))).or(active.fault.duration);
+    let duration =
+        active.until.map(|until| Span(whole_seconds(until - now))).or(active.fault.duration);
     Fault {
         count,
         duration,

@@ -3,11 +3,11 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::paint::{self, Text, hanging};
+use super::paint::{self, Line, wrap_behind};
 use super::panel::{Panel, scrollbar};
 use crate::traffic::text::{counted, without_escapes};
 use crate::tui::AppExit;
-use crate::tui::theme::Ink;
+use crate::tui::ink::Ink;
 use crate::tui::ui::{Ui, View};
 
 /// A line of output as a terminal would have left it.
@@ -18,7 +18,7 @@ pub fn shown(line: &str) -> String {
 }
 
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
-    let (theme, place) = (&ui.theme, ui.place(View::App));
+    let (theme, scroll) = (&ui.theme, ui.scroll(View::App));
     let Some(app) = &ui.app else {
         let words = match ui.playback {
             Some(_) => "A recording does not keep the app's output.",
@@ -37,22 +37,23 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         Some(AppExit::Signal) => theme.error.bold().paint("✗ ended by a signal"),
     };
     let (width, height) = (Panel::width_within(area), usize::from(area.height.saturating_sub(2)));
-    // The place counts lines back from the end, so only what is in sight needs wrapping.
-    let wrap = |line: &String| hanging("", &shown(line), Ink::PLAIN, width);
+    // It is scrolled by lines back from the end, so only what is in sight needs wrapping.
+    let wrap = |line: &String| wrap_behind("", &shown(line), Ink::PLAIN, width);
     let mut room = height;
     let fits =
         |line: &&String| room.checked_sub(wrap(line).len()).map(|left| room = left).is_some();
     let on_first_page = output.iter().take_while(fits).count().max(1);
-    let back = place.top.get().min(output.len().saturating_sub(on_first_page));
-    place.top.set(back);
-    place.height.set(height);
+    let back = scroll.top.get().min(output.len().saturating_sub(on_first_page));
+    scroll.top.set(back);
+    scroll.height.set(height);
     let end = output.len() - back;
     let lines = &output[end.saturating_sub(height)..end];
-    let wrapped: Vec<Text> = lines.iter().flat_map(wrap).collect();
+    let wrapped: Vec<Line> = lines.iter().flat_map(wrap).collect();
 
     let below =
         if back > 0 { format!("{} below", counted(back as u64, "line")) } else { String::new() };
-    let panel = Panel::new(theme, &app.program).aside(status).foot(theme.muted.paint(below));
+    let panel =
+        Panel::new(theme, &app.program).top_right(status).bottom_left(theme.muted.paint(below));
     let inside = panel.draw(buffer, area);
     if output.is_empty() {
         return paint::placeholder(buffer, inside, "No output yet.", theme);

@@ -12,24 +12,26 @@ use unicode_width::UnicodeWidthStr;
 use super::attempts::list_state;
 use super::grid::{Column, Grid};
 use super::paint::{
-    self, Text, below_titles, blank, clock, join, line_of, plain, running, selectable, separated,
+    self, Line, below_first_line, blank, join, line_of, plain, selectable, separated,
 };
 use super::panel::{Panel, scrollbar, with_gutter};
+use super::time::{clock, ticking};
 use crate::ledger::audit::{Call, CallState};
 use crate::traffic::Micros;
 use crate::tui::Theme;
-use crate::tui::mouse::Target;
-use crate::tui::theme::Ink;
+use crate::tui::ink::Ink;
+use crate::tui::mouse::Click;
 use crate::tui::ui::{Ui, View};
 
 const AXIS: usize = 6;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
-    let (theme, place, calls, now) =
-        (&ui.theme, ui.place(View::Calls), ui.calls(), ui.snapshot.now);
-    let selected = calls.iter().position(|call| Some(call.id) == place.selected);
+    let (theme, scroll, calls, now) =
+        (&ui.theme, ui.scroll(View::Calls), ui.calls(), ui.snapshot.now);
+    let selected = calls.iter().position(|call| Some(call.id) == scroll.selected);
     let aside = list_state(ui, (calls.len(), ui.snapshot.calls.len()), selected.is_some());
-    let inside = Panel::new(theme, "Calls").aside(aside).foot(legend(theme)).draw(buffer, area);
+    let inside =
+        Panel::new(theme, "Calls").top_right(aside).bottom_left(legend(theme)).draw(buffer, area);
     if calls.is_empty() {
         let why = match ui.snapshot.calls.len() {
             0 => "No call yet. A call is one attempt together with its retries.",
@@ -37,26 +39,26 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         };
         return paint::placeholder(buffer, inside, why, theme);
     }
-    let body = below_titles(inside);
-    let sight = place.holding(selected, calls.len(), body.height);
+    let body = below_first_line(inside);
+    let sight = scroll.in_sight_steadily(selected, calls.len(), body.height);
     scrollbar(buffer, body, sight.start, calls.len(), theme);
     let calls = &calls[sight];
     for (index, call) in calls.iter().enumerate() {
-        ui.clickable(line_of(body, index), Target::Row(call.id));
+        ui.clickable(line_of(body, index), Click::Row(call.id));
     }
 
     let width = usize::from(inside.width);
     let longest_name = calls.iter().map(|call| model(call).width()).max().unwrap_or(0);
     let columns = [
         Column::left("time", 8),
-        Column::left("model", longest_name.clamp(5, width / 6)).spare(1),
+        Column::left("model", longest_name.clamp(5, width / 6)).drop_order(1),
         Column::right("attempts", 8).padded(),
         Column::left("state", 14),
-        Column::right("took", 6).padded().spare(2),
-        Column::left("cause or mistake", 21).spare(3),
+        Column::right("took", 6).padded().drop_order(2),
+        Column::left("cause or mistake", 21).drop_order(3),
         Column::left("", (width / 3).max(20)).filling(),
     ];
-    let grid = Grid::new(columns, width);
+    let grid = Grid::new(&columns, width);
     let longest = calls.iter().map(|call| horizon(call, now) - call.attempts[0].start).max();
     let scale = Scale::new(longest.unwrap_or_default(), grid.width_of(AXIS).unwrap_or(0));
 
@@ -76,11 +78,11 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
             plain(model(call)),
             tries.paint(call.attempt_count),
             state(call, now, theme),
-            plain(end(call).map_or(running(now - start), |end| end - start)),
+            plain(end(call).map_or(ticking(now - start), |end| end - start)),
             why,
         ];
-        let row = row.map(Text::from).into_iter().chain([scale.plot(call, now, theme)]);
-        selectable(grid.row(row), Some(call.id) == place.selected, theme)
+        let row = row.map(Line::from).into_iter().chain([scale.plot(call, now, theme)]);
+        selectable(grid.row(row), Some(call.id) == scroll.selected, theme)
     });
     paint::lines(buffer, with_gutter(inside), [join![" ", titles]].into_iter().chain(rows));
 }
@@ -107,7 +109,7 @@ fn state(call: &Call, now: Micros, theme: &Theme) -> Span<'static> {
     match call.state {
         CallState::InFlight => theme.accent.paint("● in flight"),
         CallState::Waiting { until: Some(until) } if until > now => {
-            theme.warning.bold().paint(format!("░ wait {}", running(until - now)))
+            theme.warning.bold().paint(format!("░ wait {}", ticking(until - now)))
         }
         CallState::Waiting { .. } => theme.warning.paint("· no retry yet"),
         CallState::Succeeded => theme.ok.paint("✓ succeeded"),
@@ -117,7 +119,7 @@ fn state(call: &Call, now: Micros, theme: &Theme) -> Span<'static> {
     }
 }
 
-fn legend(theme: &Theme) -> Text {
+fn legend(theme: &Theme) -> Line {
     let keys = [
         (theme.ok, "━", "attempt"),
         (theme.warning, "✗", "failed"),
@@ -149,8 +151,8 @@ impl Scale {
         ((share * self.cells as f64) as usize).min(self.cells - 1)
     }
 
-    fn ruler(&self, theme: &Theme) -> Text {
-        let mut ruler = Text::default();
+    fn ruler(&self, theme: &Theme) -> Line {
+        let mut ruler = Line::default();
         for tick in 0..Self::TICKS {
             let at = Micros(self.length.0 / Self::TICKS * tick);
             let label = if tick == 0 { "0".to_owned() } else { at.to_string() };
@@ -161,7 +163,7 @@ impl Scale {
     }
 
     /// Later layers cover earlier ones: idle time, advised waits, flights, then how each ended.
-    fn plot(&self, call: &Call, now: Micros, theme: &Theme) -> Text {
+    fn plot(&self, call: &Call, now: Micros, theme: &Theme) -> Line {
         let start = call.attempts[0].start;
         let mut cells = vec![blank(1); self.cells];
         let mut cover = |from: Micros, to: Micros, span: Span<'static>| {

@@ -1,36 +1,40 @@
-//! The rolling minute, or a limit's shorter window, over time: use as a filled area, reservations as a line, the limit dashed,
-//! and refusals on the time axis.
+//! The rolling minute, or a limit's shorter window, over time: use as a filled area, reservations
+//! as a line, the limit dashed, and refusals on the time axis.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::Fill;
-use ratatui::layout::{Layout, Rect};
+use ratatui::layout::{Direction, Layout, Rect, Size};
 
-use super::paint::{self, Text, blank, join, runs, separated};
+use super::paint::{self, Line, blank, glyphs, join, separated};
 use super::panel::Panel;
 use crate::ledger::{Activity, Flow, Gauge, Scope};
 use crate::limit::scale_up;
 use crate::traffic::text::compact;
 use crate::traffic::{Dimension, Micros};
-use crate::tui::theme::{Glyphs, Ink};
+use crate::tui::ink::Ink;
+use crate::tui::theme::Glyphs;
 use crate::tui::ui::Ui;
 
 const LABELS: usize = 6;
 /// The bit of each dot of a Braille cell, by column and then from the bottom up.
 const DOTS: [[u32; 4]; 2] = [[0x40, 0x04, 0x02, 0x01], [0x80, 0x20, 0x10, 0x08]];
-const ROOM_FOR_TWO: u16 = 110;
+/// The width for two charts side by side, and the height for one above the other.
+const ROOM_FOR_TWO: Size = Size::new(110, 26);
 
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     let (scope, selected) = ui.selected_gauge();
-    if area.width < ROOM_FOR_TWO {
+    let stacked = area.height >= ROOM_FOR_TWO.height;
+    if area.width < ROOM_FOR_TWO.width && !stacked {
         // Until the user picks a limit, the chart goes to where the trouble is.
         let refusing =
             scope.gauges.iter().find(|gauge| gauge.refusing && ui.gauges.selected.is_none());
         return Chart::new(ui, scope, refusing.unwrap_or(selected).dimension).draw(buffer, area);
     }
-    let [left, right] = area.layout(&Layout::horizontal([Fill(3), Fill(2)]));
+    let direction = if stacked { Direction::Vertical } else { Direction::Horizontal };
+    let [tokens, requests] = area.layout(&Layout::new(direction, [Fill(3), Fill(2)]));
     let of_tokens = Some(selected.dimension).filter(|dimension| !dimension.counts_requests());
-    Chart::new(ui, scope, of_tokens.unwrap_or(Dimension::Tpm)).draw(buffer, left);
-    Chart::new(ui, scope, Dimension::Rpm).draw(buffer, right);
+    Chart::new(ui, scope, of_tokens.unwrap_or(Dimension::Tpm)).draw(buffer, tokens);
+    Chart::new(ui, scope, Dimension::Rpm).draw(buffer, requests);
 }
 
 struct Chart<'a> {
@@ -113,9 +117,9 @@ impl<'a> Chart<'a> {
         } else {
             key[0].push_span(theme.muted.paint(lately));
         }
-        let inside = Panel::new(theme, title).foot(separated(key, &blank(2)));
+        let inside = Panel::new(theme, title).bottom_left(separated(key, &blank(2)));
         let inside = inside
-            .aside(theme.muted.paint(format!("last {}", span_name(self.span))))
+            .top_right(theme.muted.paint(format!("last {}", span_name(self.span))))
             .draw(buffer, area);
         let (width, height) =
             (usize::from(inside.width).saturating_sub(LABELS), inside.height.saturating_sub(1));
@@ -135,7 +139,7 @@ impl<'a> Chart<'a> {
             samples.iter().map(|at| [level(at.area), level(at.line)]).collect();
         let row_of = |amount: u64| level(amount).saturating_sub(1) / 4;
 
-        let mut rows: Vec<Text> = Vec::new();
+        let mut rows: Vec<Line> = Vec::new();
         for row in (0..usize::from(height)).rev() {
             let label = match limit.filter(|limit| row_of(*limit) == row) {
                 Some(limit) => theme.warning.paint(format!("{:>5} ", compact(limit))),
@@ -149,7 +153,7 @@ impl<'a> Chart<'a> {
                     || if limit_here() { (theme.warning, '┄') } else { (Ink::PLAIN, ' ') };
                 self.cell(&levels, column, row).unwrap_or_else(empty)
             });
-            rows.push(join![label, runs(cells)]);
+            rows.push(join![label, glyphs(cells)]);
         }
         rows.push(join![theme.muted.paint("    0 "), self.axis(width)]);
         paint::lines(buffer, inside, rows);
@@ -176,7 +180,7 @@ impl<'a> Chart<'a> {
         char::from_u32(0x2800 + (area | line)).filter(|_| area | line != 0).map(|dots| (ink, dots))
     }
 
-    fn axis(&self, width: usize) -> Text {
+    fn axis(&self, width: usize) -> Line {
         let (theme, step) = (&self.ui.theme, Micros(self.span.0 / width as u64));
         let second = |at: Micros| at.0 / Micros::SECOND.0;
         let cell = |column| {
@@ -187,7 +191,7 @@ impl<'a> Chart<'a> {
             });
             if refused { (theme.error, '✗') } else { (theme.border, '─') }
         };
-        runs((0..width).map(cell))
+        glyphs((0..width).map(cell))
     }
 }
 

@@ -4,17 +4,20 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use unicode_width::UnicodeWidthStr;
 
-use super::attempts::{ending_words, progress, remarks, status};
-use super::paint::{self, Text, around, clock, fitted, hanging, join, line_of, plain, with_code};
+use super::attempt_table::{ending_words, progress, remarks, status};
+use super::paint::{
+    self, Line, centred_panel, fitted, join, line_of, plain, with_code, wrap_behind,
+};
 use super::panel::Panel;
+use super::time::clock;
 use super::why;
 use crate::ledger::Row;
 use crate::traffic::text::{clip, grouped};
 use crate::traffic::{Arrival, AttemptId, Level, Micros, Outcome};
 use crate::tui::Theme;
-use crate::tui::mouse::Target;
-use crate::tui::place::Place;
-use crate::tui::theme::Ink;
+use crate::tui::ink::Ink;
+use crate::tui::mouse::Click;
+use crate::tui::scroll::Scroll;
 use crate::tui::ui::Ui;
 
 const LONGEST_BODY: usize = 4_000;
@@ -23,31 +26,31 @@ const NEIGHBOURS: usize = 5;
 const NAMES: usize = 12;
 const COPIED_WIDTH: usize = 120;
 
-struct Sheet<'a> {
+struct Detail<'a> {
     ui: &'a Ui,
     theme: &'a Theme,
     width: usize,
-    lines: Vec<Text>,
+    lines: Vec<Line>,
     /// The lines that stand for other attempts.
     links: Vec<(usize, AttemptId)>,
 }
 
-pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, place: &Place) {
+pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, scroll: &Scroll) {
     let Some(row) = ui.selected_row() else { return };
-    let sheet = Sheet::of(ui, row, Panel::width_within(area));
-    let area = around(area, sheet.lines.len());
+    let detail = Detail::of(ui, row, Panel::width_within(area));
+    let area = centred_panel(area, detail.lines.len());
     let panel = Panel::new(&ui.theme, format!("Attempt {}", row.id())).raised(buffer, area, ui);
-    panel.aside(ui.theme.muted.paint(clock(ui, row.attempt.arrival.at))).scrolled(
+    panel.top_right(ui.theme.muted.paint(clock(ui, row.attempt.arrival.at))).scrolled(
         buffer,
         area,
-        sheet.lines,
-        place,
+        detail.lines,
+        scroll,
     );
-    for (line, id) in sheet.links {
+    for (line, id) in detail.links {
         let row = line
-            .checked_sub(place.top.get())
+            .checked_sub(scroll.top.get())
             .map(|row| line_of(area.inner(Margin::new(1, 1)), row));
-        ui.clickable(row.unwrap_or_default(), Target::Attempt(id));
+        ui.clickable(row.unwrap_or_default(), Click::Attempt(id));
     }
 }
 
@@ -64,63 +67,65 @@ pub fn preview(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         let inside = Panel::new(&ui.theme, "Detail").draw(buffer, area);
         return paint::placeholder(buffer, inside, "No attempt has ended yet.", &ui.theme);
     };
-    ui.clickable(area, Target::Attempt(row.id()));
-    let lines = Sheet::of(ui, row, Panel::width_within(area)).lines;
-    let panel =
-        Panel::new(&ui.theme, title).aside(ui.theme.muted.paint(format!("attempt {}", row.id())));
+    ui.clickable(area, Click::Attempt(row.id()));
+    let lines = Detail::of(ui, row, Panel::width_within(area)).lines;
+    let panel = Panel::new(&ui.theme, title)
+        .top_right(ui.theme.muted.paint(format!("attempt {}", row.id())));
     let inside = panel.draw(buffer, area);
     paint::lines(buffer, inside, paint::clipped(lines, inside.height.into()));
 }
 
 /// For the clipboard.
 pub fn text(ui: &Ui, row: &Row) -> String {
-    let lines = Sheet::of(ui, row, COPIED_WIDTH).lines;
+    let lines = Detail::of(ui, row, COPIED_WIDTH).lines;
     lines.iter().map(|line| line.to_string().trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
-impl<'a> Sheet<'a> {
+fn recorded_body(outcome: &Outcome) -> Option<String> {
+    Some(outcome.body.as_ref()?.chunks.iter().map(|chunk| &*chunk.text).collect())
+}
+
+impl<'a> Detail<'a> {
     fn of(ui: &'a Ui, row: &Row, width: usize) -> Self {
         let (theme, arrival, outcome) =
             (&ui.theme, &row.attempt.arrival, row.attempt.outcome.as_deref());
-        let mut sheet = Self { ui, theme, width, lines: Vec::new(), links: Vec::new() };
+        let mut detail = Self { ui, theme, width, lines: Vec::new(), links: Vec::new() };
         let request = format!("{}{}", arrival.target.host, arrival.path);
         let lead = join![fitted(status(row, theme), NAMES), plain(clip(&arrival.method, 10)), " "];
-        sheet.lines.extend(hanging(lead, &request, Ink::PLAIN, width));
+        detail.lines.extend(wrap_behind(lead, &request, Ink::PLAIN, width));
         match outcome {
-            Some(outcome) => sheet.verdict(arrival, outcome),
+            Some(outcome) => detail.failure(arrival, outcome),
             None => {
-                sheet
+                detail
                     .lines
-                    .push(join![sheet.name("so far"), progress(row, ui.snapshot.now, theme)]);
+                    .push(join![detail.name("so far"), progress(row, ui.snapshot.now, theme)]);
             }
         }
-        sheet.inked(
+        detail.inked(
             "mistake",
             row.link.as_ref().and_then(|link| link.note.as_ref()),
             theme.error.bold(),
         );
-        sheet.call(row);
+        detail.call(row);
         if let Some(outcome) = outcome {
-            sheet.headers(outcome);
-            sheet.error_body(outcome);
-            sheet.reply(arrival, outcome);
+            detail.headers(outcome);
+            detail.error_body(outcome);
+            detail.reply(arrival, outcome);
         }
-        sheet.request(arrival);
+        detail.request(arrival);
         let settled = outcome.map(|outcome| &outcome.levels).filter(|levels| !levels.is_empty());
-        sheet.levels(settled.unwrap_or(&arrival.levels));
-        sheet.body("Request body", arrival.body.clone());
-        let reply = outcome
-            .and_then(|outcome| outcome.body.as_ref())
-            .filter(|_| outcome.is_some_and(|it| it.status < Some(400)));
-        sheet.body("Reply body", reply.map(|body| body.chunks.iter().map(|c| &*c.text).collect()));
-        sheet
+        detail.levels(settled.unwrap_or(&arrival.levels));
+        detail.body("Request body", arrival.body.clone());
+        let succeeded = outcome.filter(|outcome| outcome.status < Some(400));
+        detail.body("Reply body", succeeded.and_then(recorded_body));
+        detail
     }
 
     fn heading(&mut self, title: &str) {
-        self.lines.extend([Text::default(), self.theme.accent.bold().paint(title).into()]);
+        self.lines.extend([Line::default(), self.theme.accent.bold().paint(title).into()]);
     }
 
-    fn name(&self, name: &str) -> Text {
+    fn name(&self, name: &str) -> Line {
         fitted(self.theme.muted.paint(name), NAMES.max(name.width() + 1))
     }
 
@@ -131,7 +136,7 @@ impl<'a> Sheet<'a> {
     /// Leaves out a field that holds nothing.
     fn inked(&mut self, name: &str, value: Option<impl ToString>, ink: Ink) {
         if let Some(value) = value.map(|value| value.to_string()).filter(|text| !text.is_empty()) {
-            self.lines.extend(hanging(
+            self.lines.extend(wrap_behind(
                 self.name(name),
                 clip(&value, LONGEST_BODY),
                 ink,
@@ -141,11 +146,13 @@ impl<'a> Sheet<'a> {
     }
 
     fn prose(&mut self, name: &str, text: &str) {
-        self.lines
-            .extend(with_code(hanging(self.name(name), text, Ink::PLAIN, self.width), self.theme));
+        self.lines.extend(with_code(
+            wrap_behind(self.name(name), text, Ink::PLAIN, self.width),
+            self.theme,
+        ));
     }
 
-    fn verdict(&mut self, arrival: &Arrival, outcome: &Outcome) {
+    fn failure(&mut self, arrival: &Arrival, outcome: &Outcome) {
         if let Some(refusal) = &outcome.refusal {
             let ink = self.theme.of_advice(refusal.advice).bold();
             self.inked(
@@ -224,7 +231,7 @@ impl<'a> Sheet<'a> {
         self.heading("Headers");
         if upstream.is_empty() {
             for (name, value) in sent.iter() {
-                self.lines.extend(hanging(
+                self.lines.extend(wrap_behind(
                     join![fitted(theme.muted.paint(name), names - 1), " "],
                     value,
                     Ink::PLAIN,
@@ -236,13 +243,13 @@ impl<'a> Sheet<'a> {
         let values =
             pairs.iter().map(|(_, value)| value.unwrap_or_default().width()).fold(11, usize::max);
         let values = values.min(self.width.saturating_sub(names + 2) / 2);
-        let row = |name: Text, ours: Text, theirs: Text| {
+        let row = |name: Line, ours: Line, theirs: Line| {
             join![fitted(name, names - 1), " ", fitted(ours, values), "  ", theirs]
         };
-        let title = |words| Text::from(theme.accent.paint(words));
+        let title = |words| Line::from(theme.accent.paint(words));
         let heading = self.lines.pop().unwrap_or_default();
         self.lines.push(row(heading, title("the app got"), title("upstream sent")));
-        let value = |value: Option<&str>| Text::from(value.map_or(theme.muted.paint("—"), plain));
+        let value = |value: Option<&str>| Line::from(value.map_or(theme.muted.paint("—"), plain));
         for (name, ours) in pairs {
             self.lines.push(row(
                 theme.muted.paint(name).into(),
@@ -253,8 +260,7 @@ impl<'a> Sheet<'a> {
     }
 
     fn error_body(&mut self, outcome: &Outcome) {
-        let recorded = outcome.body.as_ref().filter(|_| outcome.status >= Some(400));
-        let body = recorded.map(|body| body.chunks.iter().map(|c| &*c.text).collect::<String>());
+        let body = recorded_body(outcome).filter(|_| outcome.status >= Some(400));
         let body = body.or_else(|| outcome.error_body.clone());
         if let Some(body) = body.filter(|body| !body.trim().is_empty()) {
             let json = serde_json::from_str::<serde_json::Value>(&body);
@@ -332,7 +338,7 @@ impl<'a> Sheet<'a> {
         for line in clip(&body, LONGEST_BODY).lines() {
             let text = line.trim_start_matches(' ');
             let indent = paint::blank((line.len() - text.len()).min(self.width / 2));
-            self.lines.extend(hanging(indent, text, Ink::PLAIN, self.width));
+            self.lines.extend(wrap_behind(indent, text, Ink::PLAIN, self.width));
         }
         if body.len() > LONGEST_BODY {
             self.lines.push(self.theme.muted.paint("… and more").into());

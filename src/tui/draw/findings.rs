@@ -4,20 +4,20 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
 
-use super::attempts::Table;
-use super::paint::{self, Text, below_titles, hanging, join, line_of, spread, with_code};
+use super::attempt_table::AttemptTable;
+use super::paint::{self, Line, below_first_line, join, line_of, spread, with_code, wrap_behind};
 use super::panel::{Panel, with_gutter};
+use crate::ledger::Row;
 use crate::ledger::audit::Finding;
-use crate::ledger::{Notice, Row};
 use crate::traffic::text::{counted, grouped};
 use crate::tui::Theme;
-use crate::tui::banner::notice_words;
-use crate::tui::mouse::Target;
-use crate::tui::theme::Ink;
+use crate::tui::banner::{gravest_first, notice_words};
+use crate::tui::ink::Ink;
+use crate::tui::mouse::Click;
 use crate::tui::ui::{Ui, View, finding_key};
 
 /// Longer lines are hard to read, however wide the screen.
-const MEASURE: usize = 110;
+const LONGEST_LINE: usize = 110;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     let (theme, findings) = (&ui.theme, &ui.snapshot.findings);
@@ -25,8 +25,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     let (mut page, mut selected, mut owners) = (Vec::new(), 0..0, Vec::new());
     for (index, finding) in findings.iter().enumerate() {
         let chosen = index == ui.selected_finding();
-        let card = card(finding, chosen, theme, width.min(MEASURE));
-        page.extend((index > 0).then(Text::default));
+        let card = card(finding, chosen, theme, width.min(LONGEST_LINE));
+        page.extend((index > 0).then(Line::default));
         if chosen {
             selected = page.len()..page.len() + card.len();
         }
@@ -61,19 +61,19 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         let inside = panel.draw(buffer, top);
         paint::placeholder(buffer, inside, words, theme);
     } else {
-        let place = ui.place(View::Findings);
-        let sight = place.in_sight(Some(selected), page.len(), top.height.saturating_sub(2));
+        let scroll = ui.scroll(View::Findings);
+        let sight = scroll.in_sight(Some(selected), page.len(), top.height.saturating_sub(2));
         let which = format!("{} of {}", ui.selected_finding() + 1, findings.len());
         for (row, key) in top.inner(Margin::new(1, 1)).rows().zip(&owners[sight.clone()]) {
-            ui.clickable(row, Target::Row(*key));
+            ui.clickable(row, Click::Row(*key));
         }
-        panel.aside(theme.muted.paint(which)).page(buffer, top, page, sight.start);
+        panel.top_right(theme.muted.paint(which)).page(buffer, top, page, sight.start);
     }
     if proof_height > 0 {
         let inside = Panel::new(theme, "Proof").draw(buffer, middle);
-        let table = Table::new(ui, &proofs, width);
+        let table = AttemptTable::new(ui, &proofs, width);
         for (index, row) in proofs.iter().enumerate() {
-            ui.clickable(line_of(below_titles(inside), index), Target::Attempt(row.id()));
+            ui.clickable(line_of(below_first_line(inside), index), Click::Attempt(row.id()));
         }
         let rows = proofs.iter().map(|row| join![" ", table.row(row)]);
         paint::lines(buffer, with_gutter(inside), [table.titles()].into_iter().chain(rows));
@@ -81,7 +81,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     Panel::new(theme, "Other hosts and problems").scrolled(buffer, bottom, trouble, &ui.problems);
 }
 
-fn card(finding: &Finding, selected: bool, theme: &Theme, width: usize) -> Vec<Text> {
+fn card(finding: &Finding, selected: bool, theme: &Theme, width: usize) -> Vec<Line> {
     let ink = theme.of_severity(finding.severity);
     let pending = if finding.provisional { ", unless the app still recovers" } else { "" };
     let mut lines = vec![join![
@@ -90,30 +90,28 @@ fn card(finding: &Finding, selected: bool, theme: &Theme, width: usize) -> Vec<T
         theme.muted.paint(format!("  ×{}{pending}", grouped(finding.count))),
     ]];
     let width = width.saturating_sub(2);
-    lines.extend(with_code(hanging("", &finding.message, Ink::PLAIN, width), theme));
-    let fix = hanging(theme.ok.bold().paint("Fix: "), &finding.fix, Ink::PLAIN, width);
+    lines.extend(with_code(wrap_behind("", &finding.message, Ink::PLAIN, width), theme));
+    let fix = wrap_behind(theme.ok.bold().paint("Fix: "), &finding.fix, Ink::PLAIN, width);
     lines.extend(with_code(fix, theme));
     let edge = if selected { theme.accent.paint("▌ ") } else { paint::blank(2) };
     lines.into_iter().map(|line| join![edge.clone(), line]).collect()
 }
 
-/// Failures first, and among them the latest.
-fn notices(ui: &Ui, width: usize) -> Vec<Text> {
+fn notices(ui: &Ui, width: usize) -> Vec<Line> {
     let (theme, lost) = (&ui.theme, ui.snapshot.lost_events);
-    let mut notices: Vec<&Notice> = ui.snapshot.notices.iter().rev().collect();
-    notices.sort_by_key(|notice| !notice.is_trouble());
     let mut lines = Vec::new();
     if lost > 0 {
         let words = format!("{} went missing, so figures may be low", counted(lost, "event"));
-        lines.extend(hanging(theme.warning.paint("! "), &words, Ink::PLAIN, width));
+        lines.extend(wrap_behind(theme.warning.paint("! "), &words, Ink::PLAIN, width));
     }
-    for notice in notices {
+    for notice in gravest_first(ui.snapshot.notices.iter().collect()) {
         let mark =
             if notice.is_trouble() { theme.error.paint("✗ ") } else { theme.muted.paint("→ ") };
         let times = theme.muted.paint(format!("×{}", grouped(notice.count)));
         let room = width.saturating_sub(times.width() + 1);
         let mut wrapped =
-            with_code(hanging(mark, &notice_words(notice), Ink::PLAIN, room), theme).into_iter();
+            with_code(wrap_behind(mark, &notice_words(notice), Ink::PLAIN, room), theme)
+                .into_iter();
         lines.extend(wrapped.next().map(|first| spread(first, times.into(), width)));
         lines.extend(wrapped);
     }

@@ -1,6 +1,6 @@
 //! Columns that drop out, least needed first, as the screen narrows.
 
-use super::paint::{self, Text, blank, join, shorten};
+use super::paint::{self, Line, blank, join, shorten};
 use crate::tui::Theme;
 
 #[derive(Debug, Clone, Copy)]
@@ -8,15 +8,15 @@ pub struct Column {
     title: &'static str,
     width: usize,
     right: bool,
-    /// The highest is dropped first; 0 never is.
-    spare: u8,
+    /// 0 is never dropped.
+    drop_order: u8,
     fills: bool,
     padding: usize,
 }
 
 impl Column {
     pub const fn left(title: &'static str, width: usize) -> Self {
-        Self { title, width, right: false, spare: 0, fills: false, padding: 0 }
+        Self { title, width, right: false, drop_order: 0, fills: false, padding: 0 }
     }
 
     pub const fn right(title: &'static str, width: usize) -> Self {
@@ -42,23 +42,32 @@ impl Column {
         if wanted { self } else { Self { width: 0, ..self } }
     }
 
-    pub const fn spare(self, spare: u8) -> Self {
-        Self { spare, ..self }
+    /// On a narrow screen, the column with the highest `order` is dropped first.
+    pub const fn drop_order(self, order: u8) -> Self {
+        Self { drop_order: order, ..self }
     }
 }
 
-pub struct Grid<const N: usize> {
-    columns: [Option<Column>; N],
+pub struct Grid {
+    columns: Vec<Option<Column>>,
     gap: usize,
 }
 
-impl<const N: usize> Grid<N> {
-    pub fn new(columns: [Column; N], width: usize) -> Self {
-        let mut grid =
-            Self { columns: columns.map(|column| (column.width > 0).then_some(column)), gap: 1 };
+impl Grid {
+    pub fn new(columns: &[Column], width: usize) -> Self {
+        let mut grid = Self {
+            columns: columns.iter().map(|column| (column.width > 0).then_some(*column)).collect(),
+            gap: 1,
+        };
         while grid.width() > width {
-            let spare = |column: &&mut Option<Column>| column.map_or(0, |column| column.spare);
-            match grid.columns.iter_mut().filter(|column| spare(column) > 0).max_by_key(spare) {
+            let drop_order =
+                |column: &&mut Option<Column>| column.map_or(0, |column| column.drop_order);
+            match grid
+                .columns
+                .iter_mut()
+                .filter(|column| drop_order(column) > 0)
+                .max_by_key(drop_order)
+            {
                 Some(column) => *column = None,
                 None => break,
             }
@@ -83,19 +92,25 @@ impl<const N: usize> Grid<N> {
         self.columns[index].map(|column| column.width)
     }
 
-    pub fn titles(&self, theme: &Theme) -> Text {
+    pub fn titles(&self, theme: &Theme) -> Line {
         self.row(
-            self.columns.map(|column| theme.muted.paint(column.map_or("", |c| c.title)).into()),
+            self.columns
+                .iter()
+                .map(|column| theme.muted.paint(column.map_or("", |c| c.title)).into()),
         )
     }
 
-    pub fn row(&self, cells: impl IntoIterator<Item = Text>) -> Text {
-        let mut row = Vec::with_capacity(N * 3);
+    pub fn row(&self, cells: impl IntoIterator<Item = Line>) -> Line {
+        self.lay_out(&mut cells.into_iter())
+    }
+
+    fn lay_out(&self, cells: &mut dyn Iterator<Item = Line>) -> Line {
+        let mut row = Vec::with_capacity(self.columns.len() * 3);
         for (column, cell) in self.columns.iter().zip(cells) {
             let Some(Column { width, right, padding, .. }) = *column else { continue };
             let cell = shorten(cell, width - padding);
-            let spare = (width - padding).saturating_sub(paint::columns(&cell));
-            let (before, after) = if right { (spare, padding) } else { (0, spare + padding) };
+            let unused = (width - padding).saturating_sub(paint::columns(&cell));
+            let (before, after) = if right { (unused, padding) } else { (0, unused + padding) };
             row.push(blank(before + if row.is_empty() { 0 } else { self.gap }));
             row.extend(cell.spans);
             row.push(blank(after));
@@ -104,7 +119,7 @@ impl<const N: usize> Grid<N> {
     }
 
     /// A row whose `rest` runs across all the columns after `cells`.
-    pub fn row_with(&self, cells: impl IntoIterator<Item = Text>, rest: Text) -> Text {
+    pub fn row_with(&self, cells: impl IntoIterator<Item = Line>, rest: Line) -> Line {
         join![self.row(cells), blank(self.gap), rest]
     }
 }

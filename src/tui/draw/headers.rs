@@ -5,8 +5,9 @@ use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
 use super::grid::{Column, Grid};
-use super::paint::{self, Text, clock, join, plain, roughly, spread};
+use super::paint::{self, Line, join, plain, spread};
 use super::panel::Panel;
+use super::time::{clock, whole_seconds};
 use crate::ledger::Scope;
 use crate::traffic::{Headers, Micros};
 use crate::tui::Theme;
@@ -50,7 +51,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         [ours.get(name), sibling("limit"), sibling("reset").map(time_of_day), upstream.get(name)]
             .map(|raw| value(raw, theme))
     };
-    let values: Vec<[Text; 4]> = names.iter().map(values).collect();
+    let values: Vec<[Line; 4]> = names.iter().map(values).collect();
     // Wide enough for most values, so that the columns stand still, and wider for any other.
     let widest = |index: usize, usual| {
         values.iter().map(|row| row[index].width().min(LONGEST_VALUE)).fold(usual, usize::max)
@@ -60,15 +61,15 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     let columns = [
         Column::left("", label_width.min(for_label).max(1)).filling(),
         Column::right(REMAINING, remaining),
-        Column::right("limit", widest(1, 7)).spare(2),
-        Column::right("reset", widest(2, 8)).spare(1),
+        Column::right("limit", widest(1, 7)).drop_order(2),
+        Column::right("reset", widest(2, 8)).drop_order(1),
         Column::right("upstream", theirs),
     ];
-    let grid = Grid::new(columns, width);
-    let row = |(name, values): (&&str, [Text; 4])| {
+    let grid = Grid::new(&columns, width);
+    let row = |(name, values): (&&str, [Line; 4])| {
         grid.row([plain(label(name)).into()].into_iter().chain(values))
     };
-    let mut rows: Vec<Text> = names.iter().zip(values).map(row).collect();
+    let mut rows: Vec<Line> = names.iter().zip(values).map(row).collect();
     if names.is_empty() {
         rows.push(spread(plain("remaining-*").into(), theme.muted.paint("not sent").into(), width));
     } else if rows.len() + 2 < area.height.into() || !upstream.is_empty() {
@@ -81,11 +82,11 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     });
     let hint = hint.unwrap_or_else(|| theme.muted.paint("no retry-after").into());
     let age = theme.muted.paint(if seen.age < Micros::MINUTE {
-        format!("{} ago", roughly(seen.age))
+        format!("{} ago", whole_seconds(seen.age))
     } else {
         format!("at {}", clock(ui, ui.snapshot.now - seen.age))
     });
-    panel.aside(age).foot(hint).page(buffer, area, rows, 0);
+    panel.top_right(age).bottom_left(hint).page(buffer, area, rows, 0);
 }
 
 /// `x-ratelimit-remaining-tokens` and `anthropic-ratelimit-tokens-remaining` are both `tokens`.
@@ -100,7 +101,7 @@ fn time_of_day(reset: &str) -> &str {
     reset.split(['T', ' ']).find(|part| part.contains(':')).unwrap_or(reset)
 }
 
-fn value(raw: Option<&str>, theme: &Theme) -> Text {
+fn value(raw: Option<&str>, theme: &Theme) -> Line {
     match raw.map(str::trim) {
         None => theme.muted.paint("—").into(),
         Some(sentinel) if sentinel.starts_with('-') => {

@@ -5,11 +5,11 @@ use ratatui::layout::Constraint::Length;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
-use super::paint::{Text, around, fitted, join, plain};
+use super::paint::{Line, centred_panel, fitted, join, plain};
 use super::panel::Panel;
+use crate::tui::ink::Ink;
 use crate::tui::keys::{Entry, Group, Key, Keymap};
-use crate::tui::place::Place;
-use crate::tui::theme::Ink;
+use crate::tui::scroll::Scroll;
 use crate::tui::ui::Ui;
 
 const LABEL: usize = 10;
@@ -25,7 +25,7 @@ const LEGEND: [(&str, &str); 7] = [
     ("mouse", "wheel; click twice to open"),
 ];
 
-pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, place: &Place) {
+pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, scroll: &Scroll) {
     let theme = &ui.theme;
     let section = |title: &str, rows: Vec<(String, &str)>| {
         let row = |(label, help): (String, &str)| {
@@ -37,7 +37,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, place: &Place) {
         [Ink::PLAIN.bold().paint(title).into()]
             .into_iter()
             .chain(rows.into_iter().map(row))
-            .collect::<Vec<Text>>()
+            .collect::<Vec<Line>>()
     };
     let keys = |group: &Group| {
         section(
@@ -50,7 +50,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, place: &Place) {
     if let Some(longest) = (0..groups.len()).max_by_key(|index| groups[*index].entries.len()) {
         groups[1.min(longest)..=longest].rotate_right(1);
     }
-    let mut sections: Vec<Vec<Text>> = groups.into_iter().map(keys).collect();
+    let mut sections: Vec<Vec<Line>> = groups.into_iter().map(keys).collect();
     sections.push(section(
         "Reading the screen",
         LEGEND.map(|(sign, meaning)| (sign.to_owned(), meaning)).into(),
@@ -60,10 +60,10 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, place: &Place) {
     let area = area.centered_horizontally(Length(((COLUMN + 4) * count) as u16 + Panel::SIDES));
     let width = Panel::width_within(area) / count;
     // Each section goes to the shortest column, so that the first ones are all in sight at once.
-    let mut columns: Vec<Vec<Text>> = vec![Vec::new(); count];
+    let mut columns: Vec<Vec<Line>> = vec![Vec::new(); count];
     for section in sections {
         let column = columns.iter_mut().min_by_key(|column| column.len()).expect("at least one");
-        column.extend((!column.is_empty()).then(Text::default));
+        column.extend((!column.is_empty()).then(Line::default));
         column.extend(section);
     }
     let height = columns.iter().map(Vec::len).max().unwrap_or(0);
@@ -73,16 +73,16 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, place: &Place) {
             .flat_map(|column| fitted(column.get(row).cloned().unwrap_or_default(), width))
             .collect()
     };
-    let page: Vec<Text> = (0..height).map(|index: usize| row(index)).collect();
+    let page: Vec<Line> = (0..height).map(|index: usize| row(index)).collect();
 
-    let (area, info) = (around(area, page.len()), &ui.snapshot.info);
+    let (area, info) = (centred_panel(area, page.len()), &ui.snapshot.info);
     let about = theme.muted.paint(format!("throttlelab {}, seed {}", info.release, info.seed));
     let foot = theme.muted.paint("to change them, see: throttlelab keys");
     Panel::new(theme, "Keys")
         .raised(buffer, area, ui)
-        .aside(about)
-        .foot(foot)
-        .scrolled(buffer, area, page, place);
+        .top_right(about)
+        .bottom_left(foot)
+        .scrolled(buffer, area, page, scroll);
 }
 
 /// The first key of each binding, and as many of the others as there is room for.

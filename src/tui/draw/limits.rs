@@ -5,49 +5,53 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
 
 use super::alerts::remaining;
-use super::gauges::{Meter, legend};
-use super::paint::{Text, blank, hanging, highlighted, join, line_of, plain, roughly, spread};
+use super::gauge_table::{GaugeTable, legend};
+use super::paint::{Line, blank, highlighted, join, line_of, plain, spread, wrap_behind};
 use super::panel::Panel;
+use super::time::whole_seconds;
 use super::{chart, outlook};
 use crate::ledger::{Gauge, Scope};
 use crate::traffic::text::compact;
 use crate::traffic::{ActiveFault, Command, Dimension, Limit, LimitKind, Pool, Selector, Step};
 use crate::tui::gauges::{GaugeName, covered_by};
-use crate::tui::mouse::Target;
-use crate::tui::theme::Ink;
+use crate::tui::ink::Ink;
+use crate::tui::mouse::Click;
 use crate::tui::ui::{Ui, View};
 
 /// The least width and height of a screen with a chart and panels below the list.
 const ROOM_FOR_PANELS: (u16, u16) = (100, 34);
 
 /// A page's lines, and which of them belong to which gauge.
-type Listing = (Vec<Text>, Vec<(usize, GaugeName)>);
+type Listing = (Vec<Line>, Vec<(usize, GaugeName)>);
 
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
-    let (theme, place) = (&ui.theme, ui.place(View::Limits));
+    let (theme, scroll) = (&ui.theme, ui.scroll(View::Limits));
     let area = outlook::draw(buffer, area, ui);
     let roomy = area.width >= ROOM_FOR_PANELS.0 && buffer.area.height >= ROOM_FOR_PANELS.1;
-    let needed: usize = ui.scopes().iter().map(|scope| scope.gauges.len() * 2 + 1).sum();
-    let lower = area.height.saturating_sub(needed.min(1_000) as u16 + 2).max(area.height * 2 / 5);
+    // A scope's heading and the line after it, and each gauge with its remarks once there is traffic.
+    let lines_of =
+        |scope: &Scope| 2 + scope.gauges.len() * (1 + usize::from(scope.target.is_some()));
+    let needed: usize = ui.scopes().iter().map(lines_of).sum();
+    let lower = area.height.saturating_sub(needed.min(1_000) as u16 + 1).max(area.height * 2 / 5);
     let [above, below] =
         area.layout(&Layout::vertical([Fill(1), Length(if roomy { lower } else { 0 })]));
     let (mut page, gauges) = listing(ui, above, roomy);
     if !roomy {
-        page.push(Text::default());
+        page.push(Line::default());
         page.extend(in_force(ui, Panel::width_within(area)));
     }
-    let top = place.top.get();
+    let top = scroll.top.get();
     let listed = Panel::new(theme, "Limits").page(buffer, above, page, top);
     for (line, name) in gauges {
         let row = line
             .checked_sub(top.min(listed))
             .map(|row| line_of(above.inner(Margin::new(1, 1)), row));
-        ui.clickable(row.unwrap_or_default(), Target::Gauge(name));
+        ui.clickable(row.unwrap_or_default(), Click::Gauge(name));
     }
     // The panels scroll once the list has come to its end.
     let beyond = if roomy { panels(buffer, below, ui, top.saturating_sub(listed)) } else { 0 };
-    place.top.set(top.min(listed + beyond));
-    place.height.set(above.height.saturating_sub(2).into());
+    scroll.top.set(top.min(listed + beyond));
+    scroll.height.set(above.height.saturating_sub(2).into());
 }
 
 /// Returns how far they can scroll.
@@ -65,25 +69,26 @@ fn panels(buffer: &mut Buffer, area: Rect, ui: &Ui, top: usize) -> usize {
 
 fn listing(ui: &Ui, area: Rect, roomy: bool) -> Listing {
     let (theme, width) = (&ui.theme, Panel::width_within(area));
-    let meter = Meter::new(ui, ui.scopes(), false, width);
+    let table = GaugeTable::new(ui, ui.scopes(), false, width);
     let (mut lines, mut gauges, (_, selected)) = (Vec::new(), Vec::new(), ui.selected_gauge());
     for scope in ui.scopes() {
-        lines.extend((!lines.is_empty()).then(Text::default));
+        lines.extend((!lines.is_empty()).then(Line::default));
         let mut ids: Vec<&str> =
             scope.gauges.iter().filter_map(|gauge| gauge.id.as_deref()).collect();
         ids.sort_unstable();
         ids.dedup();
-        let from = if ids.is_empty() { String::new() } else { format!("limit {}", ids.join(", ")) };
+        let from =
+            if ids.is_empty() { String::new() } else { format!("set by limit {}", ids.join(", ")) };
         let unused = if scope.target.is_none() { "  no traffic yet" } else { "" };
         let heading = join![Ink::PLAIN.bold().paint(&scope.name), theme.muted.paint(unused)];
         lines.push(spread(heading, theme.muted.paint(from).into(), width));
         for gauge in &scope.gauges {
             gauges.push((lines.len(), GaugeName::of(scope, gauge)));
-            let row = meter.row(Text::default(), scope, gauge);
+            let row = table.row(Line::default(), scope, gauge);
             if std::ptr::eq(gauge, selected) {
                 if ui.gauge_moved.take() {
                     let rows = lines.len() - 1..lines.len() + 2;
-                    ui.place(View::Limits).in_sight(
+                    ui.scroll(View::Limits).in_sight(
                         Some(rows),
                         usize::MAX,
                         area.height.saturating_sub(2),
@@ -96,7 +101,7 @@ fn listing(ui: &Ui, area: Rect, roomy: bool) -> Listing {
             // A line of its own whether or not there is anything to say, so that the rows stand still.
             if scope.target.is_some() && (roomy || std::ptr::eq(gauge, selected)) {
                 let remarks = Some(legend(gauge, theme)).filter(|remarks| remarks.width() > 0);
-                lines.push(meter.under_bar(
+                lines.push(table.under_bar(
                     remarks.unwrap_or_else(|| theme.muted.paint(meaning(gauge.dimension)).into()),
                 ));
             }
@@ -105,18 +110,18 @@ fn listing(ui: &Ui, area: Rect, roomy: bool) -> Listing {
     (lines, gauges)
 }
 
-fn in_force(ui: &Ui, width: usize) -> Vec<Text> {
+fn in_force(ui: &Ui, width: usize) -> Vec<Line> {
     let (theme, state) = (&ui.theme, &ui.snapshot.state);
     let (scope, gauge) = ui.selected_gauge();
     let matched = |id: &str, selector: &Selector| {
-        hanging(
+        wrap_behind(
             Ink::PLAIN.bold().paint(format!("{id}  ")),
             &selector.to_string(),
             Ink::PLAIN,
             width,
         )
     };
-    let sections: [(&str, Vec<Text>); 6] = [
+    let sections: [(&str, Vec<Line>); 6] = [
         ("Selected limit", about(ui, scope, gauge, width)),
         ("Quota pools", state.pools.iter().flat_map(|one| pool(ui, one, width)).collect()),
         ("Faults", ui.faults.iter().flat_map(|active| fault(ui, active, width)).collect()),
@@ -130,20 +135,20 @@ fn in_force(ui: &Ui, width: usize) -> Vec<Text> {
         ),
         ("Timeline", state.timeline.iter().flat_map(|one| step(ui, one, width)).collect()),
     ];
-    let headed = |(title, lines): (&str, Vec<Text>)| {
+    let headed = |(title, lines): (&str, Vec<Line>)| {
         [vec![theme.accent.bold().paint(title).into()], lines].concat()
     };
     let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty()).map(headed);
-    sections.collect::<Vec<Vec<Text>>>().join(&Text::default())
+    sections.collect::<Vec<Vec<Line>>>().join(&Line::default())
 }
 
 /// What the selected gauge counts, and the setting behind it.
-fn about(ui: &Ui, scope: &Scope, gauge: &Gauge, width: usize) -> Vec<Text> {
-    let (theme, limits) = (&ui.theme, &ui.snapshot.state.limits);
+fn about(ui: &Ui, scope: &Scope, gauge: &Gauge, width: usize) -> Vec<Line> {
+    let theme = &ui.theme;
     let label = Ink::PLAIN.bold().paint(format!("{}  ", gauge.dimension.label()));
-    let mut lines = hanging(label, meaning(gauge.dimension), Ink::PLAIN, width);
-    let Some(limit) = limits.iter().find(|limit| gauge.id.as_deref() == Some(&limit.id)) else {
-        lines.extend(hanging(
+    let mut lines = wrap_behind(label, meaning(gauge.dimension), Ink::PLAIN, width);
+    let Some(limit) = ui.limit_of(gauge) else {
+        lines.extend(wrap_behind(
             "",
             "throttlelab sets no such limit here. Type one, and it applies to every model.",
             theme.muted,
@@ -161,8 +166,9 @@ fn about(ui: &Ui, scope: &Scope, gauge: &Gauge, width: usize) -> Vec<Text> {
     ];
     for (name, value) in fields {
         let name = || theme.muted.paint(format!("{name:<7}"));
-        lines
-            .extend(value.into_iter().flat_map(|value| hanging(name(), &value, Ink::PLAIN, width)));
+        lines.extend(
+            value.into_iter().flat_map(|value| wrap_behind(name(), &value, Ink::PLAIN, width)),
+        );
     }
     lines
 }
@@ -206,7 +212,7 @@ fn traits(limit: &Limit) -> String {
     traits.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-fn pool(ui: &Ui, pool: &Pool, width: usize) -> Vec<Text> {
+fn pool(ui: &Ui, pool: &Pool, width: usize) -> Vec<Line> {
     let theme = &ui.theme;
     let members = (ui.snapshot.state.limits.iter())
         .filter(|limit| limit.pool.as_ref() == Some(&pool.id))
@@ -228,7 +234,7 @@ fn pool(ui: &Ui, pool: &Pool, width: usize) -> Vec<Text> {
     lines
 }
 
-fn fault(ui: &Ui, active: &ActiveFault, width: usize) -> Vec<Text> {
+fn fault(ui: &Ui, active: &ActiveFault, width: usize) -> Vec<Line> {
     let (theme, fault) = (&ui.theme, &active.fault);
     let names: Vec<&str> = fault.name.iter().map(|kind| kind.name()).collect();
     let mut about = vec![match &*fault.name {
@@ -238,14 +244,14 @@ fn fault(ui: &Ui, active: &ActiveFault, width: usize) -> Vec<Text> {
     about.extend((!fault.selector.is_empty()).then(|| format!("only {}", fault.selector)));
     about.extend(fault.retry_after.map(|hint| format!("wait hint {hint}")));
     let title = theme.injected.bold().paint(format!("{}  ", fault.title()));
-    let mut lines = hanging(title, &remaining(active, ui.now), Ink::PLAIN, width);
-    lines.extend(hanging("  ", &about.join("; "), theme.muted, width));
+    let mut lines = wrap_behind(title, &remaining(active, ui.now), Ink::PLAIN, width);
+    lines.extend(wrap_behind("  ", &about.join("; "), theme.muted, width));
     lines
 }
 
-fn step(ui: &Ui, step: &Step, width: usize) -> Vec<Text> {
+fn step(ui: &Ui, step: &Step, width: usize) -> Vec<Line> {
     let when = match ui.snapshot.state.timeline_start {
-        Some(start) => format!("in {}", roughly(start + step.time.0 - ui.snapshot.now)),
+        Some(start) => format!("in {}", whole_seconds(start + step.time.0 - ui.snapshot.now)),
         None => format!("at {}", step.time.0),
     };
     let clears =
@@ -258,5 +264,5 @@ fn step(ui: &Ui, step: &Step, width: usize) -> Vec<Text> {
         .chain(step.fault.iter().map(|fault| Command::Fault(fault.clone().into())))
         .chain(step.mark.iter().map(|text| Command::Mark { text: text.clone() }));
     let words: Vec<String> = commands.map(|command| command.to_string()).collect();
-    hanging(ui.theme.warning.paint(format!("{when:<9} ")), &words.join("; "), Ink::PLAIN, width)
+    wrap_behind(ui.theme.warning.paint(format!("{when:<9} ")), &words.join("; "), Ink::PLAIN, width)
 }

@@ -13,7 +13,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 
-use super::paint::{Text, blank, join, separated};
+use super::paint::{Line, blank, join, separated};
 use super::{TALL, attempts, chart, detail, gauges, headers, outlook, refusals, welcome};
 use crate::ledger::NoticeKind;
 use crate::tui::ui::Ui;
@@ -73,7 +73,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         refusals::draw(buffer, second, ui);
         for_refusals > 0
     };
-    let foot = [if counted { Text::default() } else { refusals::summary(ui) }, unwatched(ui)];
+    let foot = [if counted { Line::default() } else { refusals::summary(ui) }, unwatched(ui)];
     attempts::draw(
         buffer,
         bottom,
@@ -82,12 +82,12 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     );
 }
 
-fn unwatched(ui: &Ui) -> Text {
+fn unwatched(ui: &Ui) -> Line {
     let notices = ui.snapshot.notices.iter().rev();
     let hosts = notices.filter(|notice| matches!(notice.kind, NoticeKind::Unwatched(_)));
     let hosts: Vec<&str> = hosts.map(|notice| &*notice.subject).take(8).collect();
     if hosts.is_empty() {
-        return Text::default();
+        return Line::default();
     }
     join![ui.theme.warning.paint("not watched: "), ui.theme.muted.paint(hosts.join(", "))]
 }

@@ -1,30 +1,30 @@
 //! Draws a frame from a [`Ui`], one file to a panel.
 //!
 //! ```text
-//! throttlelab  address → upstream  preset          recording  cost     header
+//! throttlelab  address → upstream  preset          recording  cost     title_bar
 //! 1 Live  2 Calls  3 Findings  4 Limits  5 App             totals
 //! what is wrong with the set-up                                        alerts
 //! ╭ the view, and any dialog on top of it ───────────────────────╮
 //! ╰──────────────────────────────────────────────────────────────╯
 //! the faults that are on                                               alerts
-//! the last key's result, or the gravest finding                        footer
-//! keys
+//! the last key's result, or the gravest finding                        status
+//! keys                                                                 footer
 //! ```
 
 mod alerts;
 mod app;
+mod attempt_table;
 mod attempts;
 mod calls;
 mod chart;
 mod detail;
 mod findings;
 mod footer;
+mod gauge_table;
 mod gauges;
 mod grid;
-mod header;
 mod headers;
 mod help;
-mod hints;
 mod limits;
 mod live;
 mod outlook;
@@ -32,6 +32,11 @@ mod paint;
 mod panel;
 mod pickers;
 mod refusals;
+mod seek_bar;
+mod shortcuts;
+mod status;
+mod time;
+mod title_bar;
 mod welcome;
 mod why;
 
@@ -46,7 +51,7 @@ pub use detail::text as attempt_text;
 
 use super::dialog::Dialog;
 use super::keys::{Action, Answer, Mode};
-use super::mouse::Target;
+use super::mouse::Click;
 use super::theme::{Glyphs, ascii_for};
 use super::ui::{Ui, View};
 
@@ -58,7 +63,7 @@ const DIALOG_WIDTH: u16 = 104;
 
 pub fn screen(frame: &mut Frame, ui: &Ui) {
     let (area, buffer) = (frame.area(), frame.buffer_mut());
-    ui.forget_targets();
+    ui.forget_clicks();
     buffer.set_style(area, ui.theme.text.0);
     if area.width < LEAST_WIDTH || area.height < LEAST_HEIGHT {
         let (width, height) = (area.width, area.height);
@@ -68,7 +73,7 @@ pub fn screen(frame: &mut Frame, ui: &Ui) {
     let (margin, tall) = (Margin::new(1, 0), area.height >= TALL);
     let width = usize::from(area.inner(margin).width);
     let (banners, faults) = (alerts::banners(ui, width, tall), alerts::faults(ui, width, tall));
-    let status = footer::status(ui, width);
+    let status = status::lines(ui, width);
     let heights = [banners.len(), faults.len(), status.len()].map(|rows| Length(rows as u16));
     let [top, above, body, below, news, bottom] = area.layout(&Layout::vertical([
         Length(2),
@@ -78,7 +83,7 @@ pub fn screen(frame: &mut Frame, ui: &Ui) {
         heights[2],
         Length(footer::height(ui, tall)),
     ]));
-    header::draw(buffer, top.inner(margin), ui);
+    title_bar::draw(buffer, top.inner(margin), ui);
     for (area, lines) in [(above, banners), (below, faults), (news, status)] {
         paint::lines(buffer, area.inner(margin), lines);
     }
@@ -90,9 +95,9 @@ pub fn screen(frame: &mut Frame, ui: &Ui) {
         View::App => app::draw(buffer, body, ui),
     }
     if ui.key_mode() == Mode::Typing {
-        ui.clickable(area, Target::Key(Action::Answer(Answer::Cancel)));
+        ui.clickable(area, Click::Key(Action::Answer(Answer::Cancel)));
     } else if ui.dialog.is_some() {
-        ui.clickable(body, Target::Key(Action::Back));
+        ui.clickable(body, Click::Key(Action::Back));
     }
     dialog(buffer, body, ui);
     footer::draw(buffer, bottom.inner(margin), ui);
@@ -114,8 +119,8 @@ fn dialog(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     // A sliver of the view on each side would only be noise.
     let middle = if area.width < DIALOG_WIDTH + 8 { area } else { middle };
     match dialog {
-        Dialog::Help(place) => help::draw(buffer, area, ui, place),
-        Dialog::Attempt(_, place) => detail::draw(buffer, middle, ui, place),
+        Dialog::Help(scroll) => help::draw(buffer, area, ui, scroll),
+        Dialog::Attempt(_, scroll) => detail::draw(buffer, middle, ui, scroll),
         Dialog::Faults(palette) => pickers::faults(buffer, middle, ui, palette),
         Dialog::Presets(picker) => pickers::presets(buffer, middle, ui, picker),
         Dialog::Prompt(..) => {}

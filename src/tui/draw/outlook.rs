@@ -5,17 +5,18 @@ use std::cmp::Reverse;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 
-use super::hints::hints;
-use super::paint::{self, Text, join, plain, roughly, widest};
+use super::paint::{self, Line, join, plain, widest};
+use super::shortcuts::shortcuts;
+use super::time::whole_seconds;
 use crate::ledger::{Gauge, GaugeSource, Scope};
 use crate::traffic::{Cause, Dimension, Micros, Origin};
 use crate::tui::gauges::Pressure;
+use crate::tui::ink::Ink;
 use crate::tui::keys::Steer;
-use crate::tui::theme::Ink;
 use crate::tui::ui::Ui;
 
-/// From this share on, unused reservations are the reason that a budget is short.
-const TELLING_WASTE: u64 = 40;
+/// From this percentage on, unused reservations are the reason that a budget is short.
+const MUCH_UNUSED: u64 = 40;
 
 /// Returns the room below it.
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) -> Rect {
@@ -24,10 +25,10 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) -> Rect {
     }
     let room = area.inner(Margin::new(1, 0));
     paint::lines(buffer, room, [line(ui, room.width.into())]);
-    paint::below_titles(area)
+    paint::below_first_line(area)
 }
 
-fn line(ui: &Ui, width: usize) -> Text {
+fn line(ui: &Ui, width: usize) -> Line {
     let (theme, scopes) = (&ui.theme, ui.gauges.with_traffic());
     let gauges =
         scopes.iter().flat_map(|scope| scope.gauges.iter().map(move |gauge| (scope, gauge)));
@@ -56,7 +57,7 @@ fn line(ui: &Ui, width: usize) -> Text {
         Pressure::Refusing => theme.error.badge("REFUSING"),
         Pressure::Full => theme.error.badge("NONE LEFT"),
         Pressure::Draining(Reverse(soon)) => {
-            theme.warning.badge(format!("EMPTY IN {}", roughly(soon)))
+            theme.warning.badge(format!("EMPTY IN {}", whole_seconds(soon)))
         }
         Pressure::Low => theme.warning.badge("LOW"),
         Pressure::Room if gauge.fullness() < Some(0.05) => {
@@ -68,7 +69,7 @@ fn line(ui: &Ui, width: usize) -> Text {
                 (Steer::PickPreset.into(), "pick a preset"),
                 (Steer::TypeLimit.into(), "type one"),
             ];
-            let keys = if ui.playback.is_some() { Text::default() } else { hints(ui, &keys) };
+            let keys = if ui.playback.is_some() { Line::default() } else { shortcuts(ui, &keys) };
             return join![theme.muted.badge("NO LIMIT"), " No limit is set or reported.  ", keys];
         }
     };
@@ -93,7 +94,7 @@ fn reason(scope: &Scope, gauge: &Gauge) -> String {
     let show = |amount| gauge.dimension.show(amount);
     let (spent, limit) = (gauge.spent.unwrap_or(0), gauge.limit.unwrap_or(0));
     let configured = gauge.configured.unwrap_or(limit);
-    let waste = (gauge.unused as f64 * 100.0 / spent.max(1) as f64) as u64;
+    let unused = (gauge.unused as f64 * 100.0 / spent.max(1) as f64) as u64;
     let by_the_minute = gauge.window.is_some_and(|window| window <= Micros::MINUTE)
         && gauge.dimension.per_minute().is_none();
     match (gauge.short_window(), gauge.pace) {
@@ -114,7 +115,7 @@ fn reason(scope: &Scope, gauge: &Gauge) -> String {
         (None, _) if configured > limit => {
             format!("the limit is {}, not the {} that was set", show(limit), show(configured))
         }
-        _ if waste >= TELLING_WASTE => format!("{waste}% is reserved by max_tokens and never used"),
+        _ if unused >= MUCH_UNUSED => format!("{unused}% is reserved by max_tokens and never used"),
         (_, Some(pace)) if by_the_minute && pace > configured => {
             format!("the app's pace is {} a minute; the limit is {}", show(pace), show(configured))
         }
@@ -123,7 +124,12 @@ fn reason(scope: &Scope, gauge: &Gauge) -> String {
         }
         _ => match gauge.reset {
             Some(reset) => {
-                format!("{} of {} spent, all back in {}", show(spent), show(limit), roughly(reset))
+                format!(
+                    "{} of {} spent, all back in {}",
+                    show(spent),
+                    show(limit),
+                    whole_seconds(reset)
+                )
             }
             None => format!("{} of {} spent, and it does not refill", show(spent), show(limit)),
         },

@@ -4,26 +4,31 @@ use ratatui::buffer::{Buffer, CellWidth};
 use ratatui::layout::Constraint::Length;
 use ratatui::layout::{Alignment, Rect};
 use ratatui::style::{Modifier, Style};
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 use tui_input::Input;
 use unicode_width::UnicodeWidthStr;
 
-use crate::ledger::audit::Severity;
 use crate::traffic::text::printable;
-use crate::traffic::{Advice, Micros};
 use crate::tui::Theme;
-use crate::tui::theme::Ink;
-use crate::tui::ui::Ui;
+use crate::tui::ink::Ink;
 
-pub type Text = Line<'static>;
+pub type Line = ratatui::text::Line<'static>;
 
 /// A line of spans or other lines, one after another.
 macro_rules! join {
     ($($part:expr),+ $(,)?) => {
-        ratatui::text::Line::from_iter([$(ratatui::text::Line::from($part).spans),+].into_iter().flatten())
+        $crate::tui::draw::paint::joined(&mut [$(ratatui::text::Line::from($part)),+])
     };
 }
 pub(super) use join;
+
+pub fn joined(parts: &mut [Line]) -> Line {
+    let mut spans = Vec::with_capacity(parts.iter().map(|part| part.spans.len()).sum());
+    for part in parts {
+        spans.append(&mut part.spans);
+    }
+    spans.into()
+}
 
 pub fn plain(text: impl std::fmt::Display) -> Span<'static> {
     Ink::PLAIN.paint(text)
@@ -35,15 +40,15 @@ pub fn blank(width: usize) -> Span<'static> {
 }
 
 /// `line`, cut or filled to `width` columns. `format!` would count characters instead.
-pub fn fitted(line: impl Into<Text>, width: usize) -> Text {
+pub fn fitted(line: impl Into<Line>, width: usize) -> Line {
     let mut line = shorten(line.into(), width);
     line.push_span(blank(width.saturating_sub(columns(&line))));
     line
 }
 
 /// The first of `choices` that fits, or else the last.
-pub fn widest(choices: impl IntoIterator<Item = Text>, width: usize) -> Text {
-    let mut chosen = Text::default();
+pub fn widest(choices: impl IntoIterator<Item = Line>, width: usize) -> Line {
+    let mut chosen = Line::default();
     for choice in choices {
         chosen = choice;
         if chosen.width() <= width {
@@ -54,7 +59,7 @@ pub fn widest(choices: impl IntoIterator<Item = Text>, width: usize) -> Text {
 }
 
 /// `line`, ending in `…` if it had to be cut to `width`.
-pub fn shorten(mut line: Text, width: usize) -> Text {
+pub fn shorten(mut line: Line, width: usize) -> Line {
     if columns(&line) <= width {
         return line;
     }
@@ -78,7 +83,7 @@ pub fn shorten(mut line: Text, width: usize) -> Text {
 }
 
 /// The columns that `line` takes once drawn. For some scripts `Line::width` gives another figure.
-pub fn columns(line: &Text) -> usize {
+pub fn columns(line: &Line) -> usize {
     line.iter().map(span_columns).sum()
 }
 
@@ -104,7 +109,7 @@ fn is_simple(span: &Span) -> bool {
 }
 
 /// `left` and `right` at the two ends of `width`. The left gives way.
-pub fn spread(left: Text, right: Text, width: usize) -> Text {
+pub fn spread(left: Line, right: Line, width: usize) -> Line {
     let gap = usize::from(right.width() > 0);
     let left = shorten(left, width.saturating_sub(right.width() + gap));
     let between = blank(width.saturating_sub(columns(&left) + columns(&right)));
@@ -112,8 +117,8 @@ pub fn spread(left: Text, right: Text, width: usize) -> Text {
 }
 
 /// `text` wrapped to `width` behind `lead`, with later lines indented as far.
-pub fn hanging(lead: impl Into<Text>, text: &str, ink: Ink, width: usize) -> Vec<Text> {
-    let mut lead: Text = lead.into();
+pub fn wrap_behind(lead: impl Into<Line>, text: &str, ink: Ink, width: usize) -> Vec<Line> {
+    let mut lead: Line = lead.into();
     let indent = lead.width();
     let options = textwrap::Options::new(width.saturating_sub(indent).max(1))
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
@@ -123,7 +128,7 @@ pub fn hanging(lead: impl Into<Text>, text: &str, ink: Ink, width: usize) -> Vec
 }
 
 /// A line of our own glyphs, each with its ink.
-pub fn runs(cells: impl Iterator<Item = (Ink, char)>) -> Text {
+pub fn glyphs(cells: impl Iterator<Item = (Ink, char)>) -> Line {
     let mut spans: Vec<Span> = Vec::new();
     for (ink, glyph) in cells {
         match spans.last_mut() {
@@ -134,28 +139,32 @@ pub fn runs(cells: impl Iterator<Item = (Ink, char)>) -> Text {
     spans.into()
 }
 
-pub fn separated(parts: impl IntoIterator<Item = Text>, separator: &Span<'static>) -> Text {
+pub fn separated(parts: impl IntoIterator<Item = Line>, separator: &Span<'static>) -> Line {
     let parts = parts.into_iter().map(|part| part.spans);
     parts.collect::<Vec<_>>().join(separator).into()
 }
 
 /// Draws one line to a row, as far as `area` goes.
-pub fn lines(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<Item = Text>) {
+pub fn lines(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<Item = Line>) {
     for (row, line) in area.rows().zip(lines) {
-        let line = shorten(line, area.width.into());
-        if line.style != Style::new() {
-            buffer.set_style(row, line.style);
-        }
-        let centred = line.alignment == Some(Alignment::Center);
-        let mut x = row.x + if centred { (row.width - columns(&line) as u16) / 2 } else { 0 };
-        for span in &line.spans {
-            x = put(buffer, Rect { x, width: row.right().saturating_sub(x), ..row }, span);
-        }
+        put_line(buffer, row, line);
+    }
+}
+
+fn put_line(buffer: &mut Buffer, row: Rect, line: Line) {
+    let line = shorten(line, row.width.into());
+    if line.style != Style::new() {
+        buffer.set_style(row, line.style);
+    }
+    let centred = line.alignment == Some(Alignment::Center);
+    let mut x = row.x + if centred { (row.width - columns(&line) as u16) / 2 } else { 0 };
+    for span in &line.spans {
+        x = put_span(buffer, Rect { x, width: row.right().saturating_sub(x), ..row }, span);
     }
 }
 
 /// Returns the column after the span.
-fn put(buffer: &mut Buffer, room: Rect, span: &Span) -> u16 {
+fn put_span(buffer: &mut Buffer, room: Rect, span: &Span) -> u16 {
     if !is_simple(span) {
         return buffer.set_stringn(room.x, room.y, &span.content, room.width.into(), span.style).0;
     }
@@ -170,7 +179,7 @@ fn put(buffer: &mut Buffer, room: Rect, span: &Span) -> u16 {
 }
 
 /// The middle of `area`, as high as a panel of `rows` needs.
-pub fn around(area: Rect, rows: usize) -> Rect {
+pub fn centred_panel(area: Rect, rows: usize) -> Rect {
     area.centered_vertically(Length(rows.min(area.height.into()) as u16 + 2))
 }
 
@@ -180,7 +189,7 @@ pub fn line_of(area: Rect, index: usize) -> Rect {
 }
 
 /// Colours what stands between backticks, across line ends too.
-pub fn with_code(mut lines: Vec<Text>, theme: &Theme) -> Vec<Text> {
+pub fn with_code(mut lines: Vec<Line>, theme: &Theme) -> Vec<Line> {
     let mut in_code = false;
     for line in &mut lines {
         let words = line.spans.pop().unwrap_or_default();
@@ -193,7 +202,7 @@ pub fn with_code(mut lines: Vec<Text>, theme: &Theme) -> Vec<Text> {
 }
 
 /// At most `most` of `lines`, with a sign that there were more.
-pub fn clipped(mut lines: Vec<Text>, most: usize) -> Vec<Text> {
+pub fn clipped(mut lines: Vec<Line>, most: usize) -> Vec<Line> {
     if lines.len() > most {
         lines.truncate(most);
         lines.last_mut().into_iter().for_each(|last| last.push_span(" …"));
@@ -202,7 +211,7 @@ pub fn clipped(mut lines: Vec<Text>, most: usize) -> Vec<Text> {
 }
 
 /// What has been typed, with its cursor, scrolled to fit `width`.
-pub fn typed(input: &Input, example: &str, width: usize, theme: &Theme) -> Text {
+pub fn typed(input: &Input, example: &str, width: usize, theme: &Theme) -> Line {
     let mut characters = input.value().chars();
     let mut before: String = characters.by_ref().take(input.cursor()).collect();
     let under = characters.next().unwrap_or(' ');
@@ -218,25 +227,25 @@ pub fn typed(input: &Input, example: &str, width: usize, theme: &Theme) -> Text 
 
 /// Draws `text` in the middle of `area`, for a panel with nothing to show.
 pub fn placeholder(buffer: &mut Buffer, area: Rect, text: &str, theme: &Theme) {
-    let wrapped = hanging("", text, theme.muted, usize::from(area.width).min(64));
+    let wrapped = wrap_behind("", text, theme.muted, usize::from(area.width).min(64));
     let top = usize::from(area.height).saturating_sub(wrapped.len()) / 2;
-    let padded = std::iter::repeat_n(Text::default(), top).chain(wrapped);
+    let padded = std::iter::repeat_n(Line::default(), top).chain(wrapped);
     lines(buffer, area, padded.map(Line::centered));
 }
 
-pub fn below_titles(inside: Rect) -> Rect {
+pub fn below_first_line(inside: Rect) -> Rect {
     Rect { y: inside.y + 1, height: inside.height.saturating_sub(1), ..inside }
 }
 
 /// A list's row with its mark in front: selection never shows by colour alone.
-pub fn selectable(row: Text, selected: bool, theme: &Theme) -> Text {
+pub fn selectable(row: Line, selected: bool, theme: &Theme) -> Line {
     if !selected {
         return join![" ", row];
     }
     highlighted(join![theme.accent.paint("▸"), row], theme)
 }
 
-pub fn highlighted(row: Text, theme: &Theme) -> Text {
+pub fn highlighted(row: Line, theme: &Theme) -> Line {
     let mut row = row.style(theme.selection.0);
     // Reversed colours would be a patchwork, and muted text would sink into the highlight.
     let reversed = theme.selection.0.add_modifier.contains(Modifier::REVERSED);
@@ -244,48 +253,4 @@ pub fn highlighted(row: Text, theme: &Theme) -> Text {
         span.style = Ink::PLAIN.0;
     }
     row
-}
-
-/// The local time of day at a moment of the run.
-pub fn clock(ui: &Ui, at: Micros) -> String {
-    let moment = ui.snapshot.info.started.checked_add(std::time::Duration::from(at)).ok();
-    moment.map_or_else(String::new, |moment| format!("{:.0}", ui.zone.to_datetime(moment).time()))
-}
-
-/// `02:14`, or `1:02:14`.
-pub fn stopwatch(length: Micros) -> String {
-    let seconds = length.0 / Micros::SECOND.0;
-    match seconds / 3_600 {
-        0 => format!("{:02}:{:02}", seconds / 60, seconds % 60),
-        hours => format!("{hours}:{:02}:{:02}", seconds / 60 % 60, seconds % 60),
-    }
-}
-
-/// A running time, with no digit that would only flicker or stand still between frames.
-pub fn running(length: Micros) -> Micros {
-    let tenths = Micros::millis(length.ceil_millis().next_multiple_of(100));
-    if length < Micros::secs(10) { tenths } else { roughly(length) }
-}
-
-/// In whole seconds, for figures that would otherwise flicker.
-pub fn roughly(length: Micros) -> Micros {
-    Micros::secs(length.ceil_secs().max(1))
-}
-
-impl Theme {
-    pub(super) fn of_advice(&self, advice: Advice) -> Ink {
-        match advice {
-            Advice::Wait => self.warning,
-            Advice::Shrink => self.accent,
-            Advice::Stop => self.error,
-        }
-    }
-
-    pub(super) fn of_severity(&self, severity: Severity) -> Ink {
-        match severity {
-            Severity::Fail => self.error,
-            Severity::Warn => self.warning,
-            Severity::Info => self.accent,
-        }
-    }
 }

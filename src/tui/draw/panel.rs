@@ -6,20 +6,20 @@ use ratatui::style::Style;
 use ratatui::widgets::{Block, BorderType, Clear, Padding, Scrollbar, ScrollbarState, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::paint::{Text, join, lines, shorten};
+use super::paint::{Line, join, lines, shorten};
 use crate::tui::Theme;
-use crate::tui::mouse::Target;
-use crate::tui::place::Place;
-use crate::tui::theme::Ink;
+use crate::tui::ink::Ink;
+use crate::tui::mouse::Click;
+use crate::tui::scroll::Scroll;
 use crate::tui::ui::Ui;
 
 /// A frame with a title, and perhaps words in its other corners.
 pub struct Panel<'a> {
     theme: &'a Theme,
     frame: Ink,
-    title: Text,
-    aside: Text,
-    foot: Text,
+    title: Line,
+    top_right: Line,
+    bottom_left: Line,
 }
 
 impl<'a> Panel<'a> {
@@ -28,7 +28,13 @@ impl<'a> Panel<'a> {
 
     pub fn new(theme: &'a Theme, title: impl std::fmt::Display) -> Self {
         let title = theme.text.bold().paint(title).into();
-        Self { theme, frame: theme.border, title, aside: Text::default(), foot: Text::default() }
+        Self {
+            theme,
+            frame: theme.border,
+            title,
+            top_right: Line::default(),
+            bottom_left: Line::default(),
+        }
     }
 
     pub fn width_within(area: Rect) -> usize {
@@ -37,7 +43,7 @@ impl<'a> Panel<'a> {
 
     /// Stands out, and hides what lies beneath.
     pub fn raised(self, buffer: &mut Buffer, area: Rect, ui: &Ui) -> Self {
-        ui.clickable(area, Target::Nothing);
+        ui.clickable(area, Click::Nothing);
         for y in area.top()..area.bottom() {
             // Half of a wide character cannot be covered.
             let beside = area.x.checked_sub(1).and_then(|x| buffer.cell_mut((x, y)));
@@ -50,14 +56,12 @@ impl<'a> Panel<'a> {
         Self { frame: self.theme.accent, ..self }
     }
 
-    /// At the top right.
-    pub fn aside(self, aside: impl Into<Text>) -> Self {
-        Self { aside: aside.into(), ..self }
+    pub fn top_right(self, top_right: impl Into<Line>) -> Self {
+        Self { top_right: top_right.into(), ..self }
     }
 
-    /// At the bottom left.
-    pub fn foot(self, foot: impl Into<Text>) -> Self {
-        Self { foot: foot.into(), ..self }
+    pub fn bottom_left(self, bottom_left: impl Into<Line>) -> Self {
+        Self { bottom_left: bottom_left.into(), ..self }
     }
 
     /// Returns the room inside.
@@ -66,11 +70,11 @@ impl<'a> Panel<'a> {
             return Rect { height: 0, ..area };
         }
         let room = Self::width_within(area).saturating_sub(2);
-        let beside = room.saturating_sub(self.aside.width() + 3);
-        let aside = Some(self.aside).filter(|_| beside >= self.title.width().min(24));
-        let title = shorten(self.title, if aside.is_some() { beside } else { room });
+        let beside = room.saturating_sub(self.top_right.width() + 3);
+        let top_right = Some(self.top_right).filter(|_| beside >= self.title.width().min(24));
+        let title = shorten(self.title, if top_right.is_some() { beside } else { room });
         let edge = || self.frame.paint("─");
-        let words = |line: Text| match line.width() {
+        let words = |line: Line| match line.width() {
             0 => line,
             _ => join![edge(), " ", line, " ", edge()],
         };
@@ -79,15 +83,15 @@ impl<'a> Panel<'a> {
             .padding(Padding::horizontal(1))
             .title_style(Style::reset().patch(self.theme.text.0))
             .title_top(words(title))
-            .title_top(words(aside.unwrap_or_default()).right_aligned())
-            .title_bottom(words(shorten(self.foot, room)));
+            .title_top(words(top_right.unwrap_or_default()).right_aligned())
+            .title_bottom(words(shorten(self.bottom_left, room)));
         let inside = block.inner(area);
         block.render(area, buffer);
         inside
     }
 
     /// Draws `page` from its line `top` on. Returns how far it can scroll.
-    pub fn page(self, buffer: &mut Buffer, area: Rect, page: Vec<Text>, top: usize) -> usize {
+    pub fn page(self, buffer: &mut Buffer, area: Rect, page: Vec<Line>, top: usize) -> usize {
         let theme = self.theme;
         let inside = self.draw(buffer, area);
         let furthest = page.len().saturating_sub(inside.height.into());
@@ -98,10 +102,10 @@ impl<'a> Panel<'a> {
     }
 
     /// A page that the user scrolls.
-    pub fn scrolled(self, buffer: &mut Buffer, area: Rect, page: Vec<Text>, place: &Place) {
-        let furthest = self.page(buffer, area, page, place.top.get());
-        place.top.set(place.top.get().min(furthest));
-        place.height.set(area.height.saturating_sub(2).into());
+    pub fn scrolled(self, buffer: &mut Buffer, area: Rect, page: Vec<Line>, scroll: &Scroll) {
+        let furthest = self.page(buffer, area, page, scroll.top.get());
+        scroll.top.set(scroll.top.get().min(furthest));
+        scroll.height.set(area.height.saturating_sub(2).into());
     }
 }
 

@@ -5,19 +5,19 @@ use std::cmp::Reverse;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::paint::{Text, blank, join, plain, separated, spread};
+use super::paint::{Line, blank, join, plain, separated, spread};
 use super::panel::Panel;
 use crate::ledger::RefusalCount;
 use crate::traffic::Advice;
 use crate::traffic::text::compact;
-use crate::tui::theme::Ink;
+use crate::tui::ink::Ink;
 use crate::tui::ui::Ui;
 
 const ADVICE_WIDTH: usize = 7;
 const FIGURE_WIDTH: usize = 5;
 
 /// The counts on one line, for a screen with no room for the panel.
-pub fn summary(ui: &Ui) -> Text {
+pub fn summary(ui: &Ui) -> Line {
     let words = |count: &RefusalCount| {
         let advice =
             ui.theme.of_advice(count.advice).bold().paint(count.advice.name().to_uppercase());
@@ -49,7 +49,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
 
     let longest = counts.iter().map(|count| count.cause.name().len()).fold(16, usize::max);
     let bar_width = width.saturating_sub(ADVICE_WIDTH + longest + 1 + FIGURE_WIDTH + 1);
-    let mut rows: Vec<Text> = Vec::new();
+    let mut rows: Vec<Line> = Vec::new();
     for &advice in Advice::ALL {
         let (ink, word) =
             (theme.of_advice(advice), format!("{:ADVICE_WIDTH$}", advice.name().to_uppercase()));
@@ -83,8 +83,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
     };
     let more = if hidden > 0 { format!("and {hidden} more") } else { String::new() };
     let panel = Panel::new(theme, "Refusals")
-        .aside(theme.muted.paint(share + if width > 30 { " of attempts" } else { "" }));
-    panel.foot(theme.muted.paint(more)).page(buffer, area, rows, 0);
+        .top_right(theme.muted.paint(share + if width > 30 { " of attempts" } else { "" }));
+    panel.bottom_left(theme.muted.paint(more)).page(buffer, area, rows, 0);
 }
 
 fn commonest_first(ui: &Ui) -> Vec<RefusalCount> {

@@ -55,15 +55,16 @@ fn by_our_limit(snapshot: &Snapshot, arrival: &Arrival, refusal: &Refusal) -> St
         let specs = limiters(limit, &arrival.target, snapshot.info.started, &|_, amount| amount);
         specs.into_iter().find(|spec| spec.dimension == level.dimension)
     };
-    let guilt = |(level, spec): &(&Level, Option<Spec>)| {
+    let likelihood = |(level, spec): &(&Level, Option<Spec>)| {
         let short = spec.as_ref().map(|spec| {
             let needed = spec.cost.needed(arrival);
             (needed > level.remaining(), spec.cause == refusal.cause, needed > level.limit)
         });
         (short, u128::from(level.spent) * 1_000 / u128::from(level.limit.max(1)))
     };
-    let suspect = arrival.levels.iter().map(|level| (level, spec_of(level))).max_by_key(guilt);
-    let Some((level, spec)) = suspect else {
+    let likeliest =
+        arrival.levels.iter().map(|level| (level, spec_of(level))).max_by_key(likelihood);
+    let Some((level, spec)) = likeliest else {
         return "One of throttlelab's limits refused it.".to_owned();
     };
     let show = |amount| {

@@ -67,12 +67,12 @@ pub const GROUPS: &[Group] = {
                 "tokens", "tokens-rate, next request": "tokens-rate" "t" => once(TOKENS_RATE);
                 "stream error", "stream-error, next stream": "stream-error" "e" => once(FaultKind::StreamError);
                 "cut", "stream-cut, next stream": "stream-cut" "x" => once(FaultKind::StreamCut);
-                "hold", "the same, on or off":
-                    "hold-slow-down" "S" => toggle(SLOW_DOWN),
-                    "hold-overloaded" "O" => toggle(OVERLOADED),
-                    "hold-tokens-rate" "T" => toggle(TOKENS_RATE),
-                    "hold-stream-error" "E" => toggle(FaultKind::StreamError),
-                    "hold-stream-cut" "X" => toggle(FaultKind::StreamCut);
+                "on, off", "the same, on or off":
+                    "toggle-slow-down" "S" => toggle(SLOW_DOWN),
+                    "toggle-overloaded" "O" => toggle(OVERLOADED),
+                    "toggle-tokens-rate" "T" => toggle(TOKENS_RATE),
+                    "toggle-stream-error" "E" => toggle(FaultKind::StreamError),
+                    "toggle-stream-cut" "X" => toggle(FaultKind::StreamCut);
                 "spend", "spend-limit on or off": "spend-limit" "$" => toggle(SPEND_LIMIT);
                 "faults", "pick from every fault": "faults" "f" => S(Steer::PickFault);
                 "clear", "clear all faults": "clear-faults" "c" => S(Steer::ClearFaults);
@@ -157,7 +157,7 @@ pub const GROUPS: &[Group] = {
             title: "The terminal",
             modes: &[Mode::Running, Mode::Playback, Mode::Typing],
             entries: entries! {
-                "suspend", "suspend, proxy and all": "suspend" "ctrl-z" => Action::Suspend;
+                "suspend", "suspend, traffic and all": "suspend" "ctrl-z" => Action::Suspend;
                 "redraw", "draw everything again": "redraw" "ctrl-l" => Action::Repaint;
             },
         },

@@ -1,7 +1,7 @@
 //! Plays a recording through the ledger, in bounded memory.
 
-mod pass;
-mod survey;
+mod outline;
+mod playhead;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-pub use survey::{Landmark, Survey};
+pub use outline::{Landmark, Outline};
 
+use super::instance::Feedback;
 use super::keys::Play;
-use super::session::Reply;
 use crate::ledger::Snapshot;
 use crate::recording::Reader;
 use crate::traffic::Micros;
-use pass::{Goal, Pass};
+use playhead::{Goal, Playhead};
 
 const SPEEDS: [f64; 9] = [0.25, 0.5, 1.0, 2.0, 4.0, 10.0, 30.0, 100.0, 600.0];
 const REAL_TIME: usize = 2;
@@ -37,17 +37,17 @@ pub struct Position {
     pub motion: Motion,
     pub speed: f64,
     pub start: Micros,
-    pub survey: Survey,
+    pub outline: Outline,
     /// Why the file could not be read to its end.
     pub trouble: Option<String>,
 }
 
 pub struct Player {
     path: PathBuf,
-    pass: Pass,
+    playhead: Playhead,
     start: Micros,
-    survey: Arc<Mutex<Survey>>,
-    surveyed: bool,
+    outline: Arc<Mutex<Outline>>,
+    outlined: bool,
     goal: Option<Goal>,
     playing: bool,
     speed: usize,
@@ -60,22 +60,22 @@ impl Player {
         if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             return Err(format!("{} is a pipe or device; save it to a file first", path.display()));
         }
-        let pass = Pass::open(path)?;
-        let survey = Arc::<Mutex<Survey>>::default();
-        let (reader, shared) = (Reader::open(path).map_err(|e| e.to_string())?, survey.clone());
+        let playhead = Playhead::open(path)?;
+        let outline = Arc::<Mutex<Outline>>::default();
+        let (reader, shared) = (Reader::open(path).map_err(|e| e.to_string())?, outline.clone());
         thread::spawn(move || {
             for event in reader.map_while(Result::ok) {
                 shared.lock().add(&event);
             }
             shared.lock().complete = true;
         });
-        let (path, start, goal) = (path.to_owned(), pass.fold.now, Some(Goal::FirstAttempt));
+        let (path, start, goal) = (path.to_owned(), playhead.fold.now, Some(Goal::FirstAttempt));
         Ok(Self {
             path,
-            pass,
+            playhead,
             start,
-            survey,
-            surveyed: false,
+            outline,
+            outlined: false,
             goal,
             playing: true,
             speed: REAL_TIME,
@@ -87,23 +87,23 @@ impl Player {
     pub(super) fn advance(&mut self, elapsed: Duration) -> bool {
         let moving = matches!(self.motion(), Motion::Seeking | Motion::Playing);
         if let Some(goal) = self.goal {
-            self.goal = Some(goal).filter(|_| !self.pass.pursue(goal));
+            self.goal = Some(goal).filter(|_| !self.playhead.advance_to(goal));
         } else if self.playing {
             let step = elapsed.mul_f64(SPEEDS[self.speed]).into();
-            self.pass.pursue(Goal::Time(self.pass.fold.now + step));
+            self.playhead.advance_to(Goal::Time(self.playhead.fold.now + step));
         }
-        let was_surveyed = std::mem::replace(&mut self.surveyed, self.survey.lock().complete);
-        moving || !was_surveyed
+        let was_outlined = std::mem::replace(&mut self.outlined, self.outline.lock().complete);
+        moving || !was_outlined
     }
 
     /// From 0 for the start to 1 for the end.
-    pub(super) fn seek_to_share(&mut self, share: f64) -> Reply {
-        let length = self.survey.lock().end - self.start;
+    pub(super) fn seek_to_share(&mut self, share: f64) -> Feedback {
+        let length = self.outline.lock().end - self.start;
         self.seek(self.start + Micros::from_secs_f64(length.as_secs_f64() * share))?;
         Ok(String::new())
     }
 
-    pub(super) fn obey(&mut self, play: Play) -> Reply {
+    pub(super) fn apply(&mut self, play: Play) -> Feedback {
         match play {
             Play::Pause if self.motion() == Motion::Ended => {
                 self.playing = true;
@@ -114,8 +114,11 @@ impl Player {
             Play::Faster => self.speed = (self.speed + 1).min(SPEEDS.len() - 1),
             Play::Slower => self.speed = self.speed.saturating_sub(1),
             Play::Skip { seconds } => {
-                let from =
-                    if let Some(Goal::Time(time)) = self.goal { time } else { self.pass.fold.now };
+                let from = if let Some(Goal::Time(time)) = self.goal {
+                    time
+                } else {
+                    self.playhead.fold.now
+                };
                 let step = Micros::secs(seconds.unsigned_abs());
                 self.seek(if seconds < 0 { from - step } else { from + step })?;
             }
@@ -128,14 +131,16 @@ impl Player {
     }
 
     fn seek(&mut self, time: Micros) -> Result<(), String> {
-        self.pass.approach(time)?;
+        self.playhead.jump_near(time)?;
         self.goal = Some(Goal::Time(time));
         Ok(())
     }
 
     fn jump(&mut self, kind: Landmark, noun: &str) -> Result<(), String> {
-        let survey = self.survey.lock();
-        if survey.complete && survey.counts[kind as usize] <= self.pass.fold.passed[kind as usize] {
+        let outline = self.outline.lock();
+        if outline.complete
+            && outline.counts[kind as usize] <= self.playhead.fold.passed[kind as usize]
+        {
             return Err(format!("there is no later {noun}"));
         }
         (self.goal, self.playing) = (Some(Goal::Next(kind)), false);
@@ -143,7 +148,7 @@ impl Player {
     }
 
     pub(super) fn motion(&self) -> Motion {
-        match (self.goal, self.pass.has_ended()) {
+        match (self.goal, self.playhead.has_ended()) {
             (Some(_), _) => Motion::Seeking,
             (None, true) => Motion::Ended,
             _ if self.playing => Motion::Playing,
@@ -152,7 +157,7 @@ impl Player {
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {
-        self.pass.fold.ledger.snapshot(self.pass.fold.now)
+        self.playhead.fold.ledger.snapshot(self.playhead.fold.now)
     }
 
     pub(super) fn position(&self) -> Position {
@@ -161,8 +166,8 @@ impl Player {
             motion: self.motion(),
             speed: SPEEDS[self.speed],
             start: self.start,
-            survey: self.survey.lock().clone(),
-            trouble: self.pass.trouble.clone(),
+            outline: self.outline.lock().clone(),
+            trouble: self.playhead.trouble.clone(),
         }
     }
 }

@@ -13,9 +13,9 @@ use crate::tui::ui::View;
 use crate::tui::{Keymap, Source};
 
 fn sent(events: &[Event], keys: &str) -> Vec<Command> {
-    let session = Scripted::after(events);
-    session.press(keys);
-    session.sent.take()
+    let instance = Scripted::after(events);
+    instance.press(keys);
+    instance.sent.take()
 }
 
 fn fault(fault: Fault) -> Command {
@@ -43,9 +43,9 @@ fn a_lasting_fault_is_lifted_by_its_key() {
 #[test]
 fn on_azure_the_screen_says_what_is_sent_instead() {
     let target = Target { provider: Provider::Azure, ..Target::default() };
-    let session = Scripted::after(&[begin(Arrival { target, ..arrival(1, 0) })]);
-    assert!(text(&session.press("s")).contains("capacity 429"));
-    assert!(text(&session.press("$")).contains("quota 403"));
+    let instance = Scripted::after(&[begin(Arrival { target, ..arrival(1, 0) })]);
+    assert!(text(&instance.press("s")).contains("capacity 429"));
+    assert!(text(&instance.press("$")).contains("quota 403"));
 }
 
 #[test]
@@ -71,10 +71,10 @@ fn a_limit_is_typed_as_people_write_it_and_a_mistake_is_explained() {
         sent(&story::events(), "4\nRPD = 2k\n"),
         [set(Some("account"), Dimension::Rpd, Some(2_000))]
     );
-    let session = Scripted::after(&[]);
-    let screen = text(&session.press("lsq\n"));
+    let instance = Scripted::after(&[]);
+    let screen = text(&instance.press("lsq\n"));
     assert!(screen.contains("`sq` is not a whole number") && screen.contains("set to"));
-    assert_eq!(session.sent.take(), []);
+    assert_eq!(instance.sent.take(), []);
 }
 
 #[test]
@@ -86,26 +86,26 @@ fn the_palette_injects_the_fault_with_the_chosen_trigger_and_hint() {
 
 #[test]
 fn presets_are_stepped_through_picked_and_layered() {
-    let session = Scripted::after(&story::events());
-    session.press("][pazure\npazure\tpmine.toml\n");
+    let instance = Scripted::after(&story::events());
+    instance.press("][pazure\npazure\tpmine.toml\n");
     let expected: [&[&str]; 5] =
         [&[], &["azure-small"], &["azure-small"], &["openai-small", "azure-small"], &["mine.toml"]];
-    assert_eq!(session.loaded.take(), expected);
+    assert_eq!(instance.loaded.take(), expected);
 }
 
 #[test]
 fn a_finding_leads_to_its_attempts_and_back() {
-    let session = Scripted::after(&story::events());
-    let ids = |keys| session.press(keys).rows().iter().map(|row| row.id()).collect::<Vec<_>>();
-    assert_eq!(ids("3\n"), session.snapshot.findings[0].attempts);
+    let instance = Scripted::after(&story::events());
+    let ids = |keys| instance.press(keys).rows().iter().map(|row| row.id()).collect::<Vec<_>>();
+    assert_eq!(ids("3\n"), instance.snapshot.findings[0].attempts);
     assert_eq!(ids("2\n"), [9, 10]);
     assert_eq!(ids("/429\x1b").len(), 10);
-    assert_eq!(session.press("3\n\x1b").view, View::Findings);
+    assert_eq!(instance.press("3\n\x1b").view, View::Findings);
 }
 
 #[test]
 fn the_filter_takes_text_and_named_fields() {
-    let session = Scripted::after(&story::busy());
+    let instance = Scripted::after(&story::busy());
     let cases: [(&str, &[u64]); 9] = [
         ("429 LIMIT", &[9, 10]),
         ("status:4xx", &[9, 10]),
@@ -118,10 +118,10 @@ fn the_filter_takes_text_and_named_fields() {
         ("!200 !4xx", &[11, 13]),
     ];
     for (query, expected) in cases {
-        let ui = session.press(&format!("/{query}\n"));
+        let ui = instance.press(&format!("/{query}\n"));
         assert_eq!(ui.rows().iter().map(|row| row.id()).collect::<Vec<_>>(), expected, "{query}");
     }
-    let ui = session.press("2/origin:limit\n");
+    let ui = instance.press("2/origin:limit\n");
     assert_eq!(ui.calls().iter().map(|call| call.id).collect::<Vec<_>>(), [9]);
 }
 
@@ -137,7 +137,7 @@ fn the_selection_keeps_its_attempt_and_its_line_while_rows_pour_in() {
     };
     let mut ui = after(2_500).press("");
     line(&ui);
-    ui.place_mut(View::Live).selected = Some(2_497);
+    ui.scroll_mut(View::Live).selected = Some(2_497);
     let first = line(&ui);
     for count in [2_600, 9_000, 20_000] {
         catch_up(&mut ui, &after(count));
@@ -184,8 +184,8 @@ fn the_footer_and_the_help_name_rebound_keys() {
 
 #[test]
 fn selection_stops_at_the_first_attempt_and_follows_again_past_the_last() {
-    let session = Scripted::after(&story::events());
-    let selected = |keys| session.press(keys).place(View::Live).selected;
+    let instance = Scripted::after(&story::events());
+    let selected = |keys| instance.press(keys).scroll(View::Live).selected;
     assert_eq!(
         ["k", "kk", "gk", "kj", "gG"].map(selected),
         [Some(10), Some(9), Some(1), None, None]
@@ -194,22 +194,22 @@ fn selection_stops_at_the_first_attempt_and_follows_again_past_the_last() {
 
 #[test]
 fn a_key_that_cannot_act_says_why() {
-    let session = Scripted::after(&[]);
+    let instance = Scripted::after(&[]);
     let reasons =
         [("R", "run -- COMMAND"), ("d", "sets no TPM"), ("n", "view FILE"), ("w", "read-only")];
     for (keys, reason) in reasons {
-        assert!(text(&session.press(keys)).contains(reason), "{keys}");
+        assert!(text(&instance.press(keys)).contains(reason), "{keys}");
     }
 }
 
 #[test]
 fn chords_and_pastes_inject_nothing_and_ctrl_c_quits_a_prompt() {
-    let session = Scripted::after(&[]);
-    let mut source = Source::Running(&session);
+    let instance = Scripted::after(&[]);
+    let mut source = Source::Running(&instance);
     let control = |key| Input::Key(KeyEvent::new(KeyCode::Char(key), KeyModifiers::CONTROL));
     for input in [control('s'), Input::Paste("sq".into())] {
-        assert_eq!(session.press("").handle(&input, &mut source), Next::Continue);
+        assert_eq!(instance.press("").handle(&input, &mut source), Next::Continue);
     }
-    assert_eq!(session.press("m").handle(&control('c'), &mut source), Next::Quit);
-    assert_eq!(session.sent.take(), []);
+    assert_eq!(instance.press("m").handle(&control('c'), &mut source), Next::Quit);
+    assert_eq!(instance.sent.take(), []);
 }

@@ -1,4 +1,4 @@
-//! The screen against a scripted session. `tests/integration` runs it in a real terminal.
+//! The screen against a scripted instance. `tests/integration` runs it in a real terminal.
 
 mod keys;
 mod mouse;
@@ -18,7 +18,8 @@ use ratatui::backend::TestBackend;
 use super::input::Next;
 use super::ui::Ui;
 use super::{
-    App, AppExit, AppState, Keymap, Preferences, Reply, Session, Source, Theme, Wiring, draw,
+    App, AppExit, AppState, Feedback, Keymap, Preferences, RunningInstance, Source, Theme, Wiring,
+    draw,
 };
 use crate::config::PresetInfo;
 use crate::ledger::audit::AuditOptions;
@@ -74,7 +75,7 @@ impl Scripted {
     }
 }
 
-impl Session for Scripted {
+impl RunningInstance for Scripted {
     fn snapshot(&self) -> Snapshot {
         self.snapshot.clone()
     }
@@ -83,7 +84,7 @@ impl Session for Scripted {
         self.snapshot.events
     }
 
-    fn send(&self, command: Command) -> Reply {
+    fn send(&self, command: Command) -> Feedback {
         self.sent.borrow_mut().push(command.clone());
         Ok(command.to_string())
     }
@@ -94,12 +95,12 @@ impl Session for Scripted {
         vec![preset("azure-small"), preset("openai-small")]
     }
 
-    fn load_presets(&self, names: &[String]) -> Reply {
+    fn load_presets(&self, names: &[String]) -> Feedback {
         self.loaded.borrow_mut().push(names.to_vec());
         Ok("loaded".into())
     }
 
-    fn write_preset(&self, _: &State) -> Reply {
+    fn write_preset(&self, _: &State) -> Feedback {
         Err("the folder is read-only".into())
     }
 
@@ -107,11 +108,11 @@ impl Session for Scripted {
         self.recording.clone()
     }
 
-    fn start_recording(&self) -> Reply {
+    fn start_recording(&self) -> Feedback {
         Ok("recording".into())
     }
 
-    fn stop_recording(&self) -> Reply {
+    fn stop_recording(&self) -> Feedback {
         Ok("stopped".into())
     }
 
@@ -148,7 +149,7 @@ impl App for ScriptedApp {
         self.output.clone()
     }
 
-    fn restart(&self) -> Reply {
+    fn restart(&self) -> Feedback {
         Ok("started again".into())
     }
 }
@@ -163,10 +164,10 @@ fn prose(ui: &Ui) -> String {
     screen.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Shows `ui` what `session` has now.
-fn catch_up(ui: &mut Ui, session: &Scripted) {
+/// Shows `ui` what `instance` has now.
+fn catch_up(ui: &mut Ui, instance: &Scripted) {
     ui.stale = true;
-    ui.refresh(&Source::Running(session), Instant::now());
+    ui.refresh(&Source::Running(instance), Instant::now());
 }
 
 fn drawn(ui: &Ui, width: u16, height: u16) -> TestBackend {

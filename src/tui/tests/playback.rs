@@ -33,7 +33,7 @@ fn arrive(player: &mut Player) -> (Micros, u64) {
 }
 
 fn after(play: Play, player: &mut Player) -> (Micros, u64) {
-    player.obey(play).unwrap();
+    player.apply(play).unwrap();
     arrive(player)
 }
 
@@ -42,7 +42,7 @@ fn it_starts_at_the_first_attempt_and_keeps_to_the_chosen_speed() {
     let file = recording(&story::events(), "");
     let mut player = Player::open(file.path()).unwrap();
     assert_eq!(arrive(&mut player), (Micros::SECOND, 1));
-    player.obey(Play::Faster).unwrap();
+    player.apply(Play::Faster).unwrap();
     player.advance(Duration::from_millis(100));
     assert_eq!(after(Play::Pause, &mut player), (Micros::millis(1_200), 1));
     player.advance(Duration::from_secs(5));
@@ -70,10 +70,10 @@ fn it_pauses_at_each_refusal_and_mark() {
     assert_eq!(after(Play::NextRefusal, &mut player), (Micros::millis(9_701), 10));
     assert_eq!(after(Play::NextMark, &mut player), (Micros::secs(12), 10));
     assert_eq!(player.motion(), Motion::Paused);
-    while !player.position().survey.complete {
+    while !player.position().outline.complete {
         std::thread::yield_now();
     }
-    assert_eq!(player.obey(Play::NextRefusal), Err("there is no later refusal".into()));
+    assert_eq!(player.apply(Play::NextRefusal), Err("there is no later refusal".into()));
 }
 
 #[test]

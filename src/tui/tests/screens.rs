@@ -1,6 +1,8 @@
 use std::collections::BTreeSet;
 
 use insta::assert_snapshot;
+use proptest::prelude::proptest;
+use proptest::test_runner::{Config, RngSeed};
 use ratatui::buffer::Cell;
 use ratatui::style::{Color, Modifier};
 
@@ -49,8 +51,8 @@ fn every_view_at_three_sizes() {
         ("presets", &busy, "p"),
         ("help", &busy, "?"),
     ];
-    for (name, session, keys) in views {
-        at_three_sizes(name, &session.press(keys));
+    for (name, instance, keys) in views {
+        at_three_sizes(name, &instance.press(keys));
     }
 }
 
@@ -89,13 +91,13 @@ fn no_size_panics_and_the_way_out_is_always_shown() {
         message: "wrong ".repeat(count * 30),
     }));
     let app = Some(ScriptedApp::new("app", &("模型 ".repeat(90) + "\n").repeat(70), None));
-    for session in [
+    for instance in [
         Scripted { app, ..Scripted::after(&events) },
         Scripted::after(&story::busy()),
         Scripted::after(&[]),
     ] {
         for keys in TOUR {
-            let ui = session.press(keys);
+            let ui = instance.press(keys);
             let edges = [
                 (0, 0),
                 (1, 1),
@@ -126,6 +128,21 @@ fn no_size_panics_and_the_way_out_is_always_shown() {
 }
 
 #[test]
+fn no_run_of_keys_panics_at_any_size() {
+    let app = Some(ScriptedApp::new("app", &("模型⚠️ ".repeat(90) + "\n").repeat(9), None));
+    let instances = [Scripted { app, ..Scripted::after(&story::busy()) }, Scripted::after(&[])];
+    let config = Config {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    proptest!(config, |(keys in "[1-5?fplm/jkgG+d<> \n\t\x1b↓→模]{0,12}", width in 58..210_u16, height in 14..64_u16, which in 0..2_usize)| {
+        drawn(&instances[which].press(&keys), width, height);
+    });
+}
+
+#[test]
 fn text_from_traffic_stays_text_and_huge_figures_fit() {
     let hostile = "a\x1b]0;title\x07\x1b[2J\u{202e}\u{9b}模型".repeat(20);
     let target = Target {
@@ -135,17 +152,17 @@ fn text_from_traffic_stays_text_and_huge_figures_fit() {
     };
     let headers = [(format!("x-remaining-{hostile}"), &hostile)].into_iter().collect();
     let (scope, sdk) = (hostile.as_str().into(), Some(hostile.as_str().into()));
-    let mut session = Scripted::after(&[
+    let mut instance = Scripted::after(&[
         begin(Arrival { target, scope, sdk, reserved: u64::MAX, ..arrival(1, 0) }),
         end(Outcome { headers, ..refused(1, 5, Cause::Unknown, Some(Micros(u64::MAX))) }),
         Event::Problem { at: Micros::SECOND, message: hostile.clone() },
     ]);
-    session.app = Some(ScriptedApp::new(&hostile, &hostile, None));
+    instance.app = Some(ScriptedApp::new(&hostile, &hostile, None));
     for keys in TOUR {
-        let screen = text(&session.press(keys));
+        let screen = text(&instance.press(keys));
         assert!(!screen.contains(['\x1b', '\x07', '\u{202e}', '\u{9b}']), "{keys}");
     }
-    assert!(text(&session.press("")).contains("a\u{fffd}]0;title"));
+    assert!(text(&instance.press("")).contains("a\u{fffd}]0;title"));
 }
 
 #[test]
@@ -175,9 +192,9 @@ fn an_app_that_ends_without_traffic_is_called_out() {
 
 #[test]
 fn the_plain_theme_is_ascii_throughout() {
-    let session = Scripted::after(&story::events());
+    let instance = Scripted::after(&story::events());
     for keys in TOUR {
-        let mut ui = session.press(keys);
+        let mut ui = instance.press(keys);
         ui.theme = Theme::named("plain");
         assert_eq!(text(&ui).replace(|glyph: char| glyph.is_ascii(), ""), "", "{keys}");
     }
@@ -212,9 +229,9 @@ fn emoji_of_several_characters_leave_the_columns_in_line() {
 fn the_apps_output_scrolls_to_its_start_though_long_lines_fill_the_screen() {
     let output = format!("Traceback\n{}", format!("{}\n", "frame ".repeat(200)).repeat(5));
     let app = Some(ScriptedApp::new("python", &output, None));
-    let session = Scripted { app, ..Scripted::after(&[]) };
+    let instance = Scripted { app, ..Scripted::after(&[]) };
     assert_eq!(
-        ["5", "5g"].map(|keys| text(&session.press(keys)).contains("Traceback")),
+        ["5", "5g"].map(|keys| text(&instance.press(keys)).contains("Traceback")),
         [false, true]
     );
 }
@@ -249,16 +266,16 @@ fn every_problem_can_be_scrolled_to() {
         at: Micros::secs(13),
         message: format!("problem {number}."),
     }));
-    let session = Scripted::after(&events);
+    let instance = Scripted::after(&events);
     assert_eq!(
-        ["3", "3GG"].map(|keys| text(&session.press(keys)).contains("problem 0.")),
+        ["3", "3GG"].map(|keys| text(&instance.press(keys)).contains("problem 0.")),
         [false, true]
     );
 }
 
 #[test]
 fn the_filter_knows_a_calls_state_by_the_words_on_the_screen() {
-    let session = Scripted::after(&story::busy());
-    let found = |query| session.press(&format!("2/{query}\n")).calls().len();
+    let instance = Scripted::after(&story::busy());
+    let found = |query| instance.press(&format!("2/{query}\n")).calls().len();
     assert_eq!(["in-flight", "succeeded", "micros"].map(found), [1, 9, 0]);
 }

@@ -11,8 +11,8 @@ use crate::traffic::{
 };
 
 #[track_caller]
-fn says(session: &Scripted, keys: &str, expected: &[&str]) {
-    let screen = prose(&session.press(keys));
+fn says(instance: &Scripted, keys: &str, expected: &[&str]) {
+    let screen = prose(&instance.press(keys));
     for words in expected {
         assert!(screen.contains(words), "no `{words}` in\n{screen}");
     }
@@ -80,9 +80,9 @@ fn faults_show_what_is_left_of_their_triggers_in_every_view() {
         ActiveFault { fault: timed, left: None, until: Some(Micros::secs(12)) },
         ActiveFault { fault: counted, left: Some(3), until: None },
     ];
-    let session = Scripted::after(&[story::start(State { faults, ..State::default() })]);
+    let instance = Scripted::after(&[story::start(State { faults, ..State::default() })]);
     for keys in ["", "2", "3", "4", "5", "?", "p"] {
-        says(&session, keys, &["FAULT hang 10% of requests, for 12s · reset next 3"]);
+        says(&instance, keys, &["FAULT hang 10% of requests, for 12s · reset next 3"]);
     }
 }
 
@@ -189,8 +189,8 @@ fn a_failing_recording_cannot_be_hidden() {
         trouble: Some("the disk is full".into()),
         ..RecordingStatus::default()
     };
-    let session = Scripted { recording: Some(status), ..Scripted::after(&story::events()) };
-    says(&session, "\x1b", &["RECORDING FAILS the disk is full. 7 events lost from run.jsonl"]);
+    let instance = Scripted { recording: Some(status), ..Scripted::after(&story::events()) };
+    says(&instance, "\x1b", &["RECORDING FAILS the disk is full. 7 events lost from run.jsonl"]);
 }
 
 #[test]
@@ -203,11 +203,11 @@ fn the_header_always_says_whether_money_is_spent() {
         ("provider", None, "$ REAL MONEY"),
     ];
     for (upstream, event, expected) in cases {
-        let mut session = Scripted::after(event.as_slice());
-        session.snapshot.info.upstream = upstream.parse().unwrap();
-        session.recording = Some(RecordingStatus::default());
+        let mut instance = Scripted::after(event.as_slice());
+        instance.snapshot.info.upstream = upstream.parse().unwrap();
+        instance.recording = Some(RecordingStatus::default());
         assert!(
-            super::drawn(&session.press(" "), 60, 16).to_string().contains(expected),
+            super::drawn(&instance.press(" "), 60, 16).to_string().contains(expected),
             "{upstream}"
         );
     }
@@ -242,9 +242,9 @@ fn a_window_limit_and_a_hold_for_any_api_are_explained() {
 fn a_limit_that_is_only_expected_is_gauged_and_called_so() {
     let mut state = story::settings();
     state.limits[0].enforce = Some(false);
-    let session = Scripted::after(&[story::start(state), begin(arrival(1, 0))]);
+    let instance = Scripted::after(&[story::start(state), begin(arrival(1, 0))]);
     says(
-        &session,
+        &instance,
         "",
         &["openai-small (not enforced)", "4k / 30k 26k left", "against the expected limit"],
     );

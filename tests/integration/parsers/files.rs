@@ -5,7 +5,7 @@ use std::fs;
 use proptest::prelude::*;
 use tempfile::TempDir;
 use throttlelab::config::{ConfigError, DevProxy, Document, Imported, import_azure, parse_preset};
-use throttlelab::tui::{Keymap, Terminal, Theme};
+use throttlelab::tui::{Capabilities, Keymap, Theme};
 
 use super::damaged;
 use crate::harness::seeded;
@@ -56,7 +56,7 @@ fn load(name: &str, bytes: &[u8]) -> Result<(), ConfigError> {
     match name {
         "keys.toml" => Keymap::load(folder).map(drop),
         "mine.toml" => {
-            Theme::choose(file.to_str(), folder, Terminal::described_by(|_| None)).map(drop)
+            Theme::choose(file.to_str(), folder, Capabilities::described_by(|_| None)).map(drop)
         }
         "deployments.json" => import_azure(&[Document::read_as(&file, &file)?]).map(is_a_preset),
         _ => DevProxy { file: folder.into(), ..DevProxy::default() }.translate().map(is_a_preset),

@@ -71,9 +71,13 @@ fn fault_key(name: &str, key: &str) -> Option<()> {
             pty.press(key, &format!("{name} next 1"));
             assert_eq!([strikes(&pty, name), strikes(&pty, name)], [true, false]);
         }
-        "spend-limit" | "hold-slow-down" | "hold-overloaded" | "hold-tokens-rate"
-        | "hold-stream-error" | "hold-stream-cut" => {
-            let fault = name.trim_start_matches("hold-");
+        "spend-limit"
+        | "toggle-slow-down"
+        | "toggle-overloaded"
+        | "toggle-tokens-rate"
+        | "toggle-stream-error"
+        | "toggle-stream-cut" => {
+            let fault = name.trim_start_matches("toggle-");
             pty.press(key, &format!("{fault} until cleared"));
             assert!(strikes(&pty, fault) && strikes(&pty, fault));
             pty.press(key, &format!("{fault} cleared"));

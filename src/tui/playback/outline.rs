@@ -22,7 +22,7 @@ impl Landmark {
 
 /// The outline of the whole file, for the seek bar. A thread reads ahead to fill it in.
 #[derive(Debug, Clone, Default)]
-pub struct Survey {
+pub struct Outline {
     pub end: Micros,
     pub complete: bool,
     /// In a long recording, only those that lie `spacing` apart.
@@ -32,7 +32,7 @@ pub struct Survey {
     pub(super) counts: [u64; 2],
 }
 
-impl Survey {
+impl Outline {
     pub(super) fn add(&mut self, event: &Event) {
         self.end = event.at();
         let Some(kind) = Landmark::of(event) else { return };

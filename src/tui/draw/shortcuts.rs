@@ -3,17 +3,17 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::paint::{self, Text, blank, join, separated};
+use super::paint::{self, Line, blank, join, separated};
 use crate::tui::keys::{Action, Answer, Play, Steer};
-use crate::tui::mouse::Target;
+use crate::tui::mouse::Click;
 use crate::tui::playback::Motion;
 use crate::tui::ui::Ui;
 
 const GAP: u16 = 2;
 
 /// `key word  key word`, for the edge of a panel or a line of text.
-pub fn hints(ui: &Ui, hints: &[(Action, &str)]) -> Text {
-    let hint = |(action, word): &(Action, &str)| {
+pub fn shortcuts(ui: &Ui, shortcuts: &[(Action, &str)]) -> Line {
+    let shortcut = |(action, word): &(Action, &str)| {
         let key = match action {
             Action::Answer(Answer::NextTrigger) => {
                 format!("{}{}", ui.key(Action::Answer(Answer::PreviousTrigger)), ui.key(*action))
@@ -22,19 +22,19 @@ pub fn hints(ui: &Ui, hints: &[(Action, &str)]) -> Text {
         };
         join![ui.theme.accent.bold().paint(key), " ", ui.theme.muted.paint(word)]
     };
-    separated(hints.iter().map(hint), &blank(GAP.into()))
+    separated(shortcuts.iter().map(shortcut), &blank(GAP.into()))
 }
 
 /// One entry of the key table in the footer, where it can be clicked.
 #[derive(Clone)]
-pub struct Hint {
+pub struct Shortcut {
     keys: Vec<(String, Action)>,
     word: &'static str,
     /// What a click on the word does.
     pub action: Action,
 }
 
-impl Hint {
+impl Shortcut {
     /// None if `action` has no key or no meaning just now.
     pub fn of(ui: &Ui, action: Action) -> Option<Self> {
         let mode = ui.key_mode();
@@ -46,7 +46,7 @@ impl Hint {
             (Action::Play(Play::Pause), Some(Motion::Paused)) => "play",
             (Action::Play(Play::Pause), Some(Motion::Ended)) => "replay",
             (Action::Steer(Steer::Record), _) if ui.recording.is_some() => "stop",
-            (Action::Freeze, _) if ui.frozen => "thaw",
+            (Action::Freeze, _) if ui.frozen => "unfreeze",
             (Action::Back, _) => "close",
             _ => entry.word,
         };
@@ -61,7 +61,7 @@ impl Hint {
         Self { word, ..self }
     }
 
-    fn text(&self, ui: &Ui) -> Text {
+    fn text(&self, ui: &Ui) -> Line {
         let keys = self.keys.iter().map(|(key, _)| ui.theme.accent.bold().paint(key).into());
         join![separated(keys, &ui.theme.muted.paint("/")), " ", ui.theme.muted.paint(self.word)]
     }
@@ -69,18 +69,18 @@ impl Hint {
     /// Draws `ends` at the right, and from the left as many of `wanted` as fit. Returns the room
     /// that `ends` leave.
     pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui, wanted: &[Self], ends: &[Self]) -> Rect {
-        let taken: u16 = ends.iter().map(|hint| hint.text(ui).width() as u16 + GAP).sum();
+        let taken: u16 = ends.iter().map(|shortcut| shortcut.text(ui).width() as u16 + GAP).sum();
         let room = Rect { width: area.width.saturating_sub(taken), ..area };
         let right = Rect { x: room.right() + GAP, ..area }.intersection(area);
-        for (hints, area) in [(wanted, room), (ends, right)] {
+        for (shortcuts, area) in [(wanted, room), (ends, right)] {
             let mut x = area.x;
-            for hint in hints {
-                let text = hint.text(ui);
+            for shortcut in shortcuts {
+                let text = shortcut.text(ui);
                 let place = Rect { x, width: text.width() as u16, ..area };
                 if place.right() > area.right() {
                     break;
                 }
-                hint.note_targets(place, ui);
+                shortcut.note_clicks(place, ui);
                 paint::lines(buffer, place, [text]);
                 x = place.right() + GAP;
             }
@@ -88,12 +88,12 @@ impl Hint {
         room
     }
 
-    fn note_targets(&self, place: Rect, ui: &Ui) {
-        ui.clickable(place, Target::Key(self.action));
+    fn note_clicks(&self, place: Rect, ui: &Ui) {
+        ui.clickable(place, Click::Key(self.action));
         let mut x = place.x;
         for (key, action) in &self.keys {
             let width = paint::plain(key).width() as u16;
-            ui.clickable(Rect { x, width, ..place }, Target::Key(*action));
+            ui.clickable(Rect { x, width, ..place }, Click::Key(*action));
             x += width + 1;
         }
     }

@@ -41,7 +41,7 @@ struct Stretch {
     events: Vec<Placed>,
 }
 
-pub struct Pass {
+pub struct Playhead {
     pub fold: Fold,
     /// Why the file could not be read to its end.
     pub trouble: Option<String>,
@@ -62,14 +62,14 @@ impl Stretch {
     }
 }
 
-impl Pass {
+impl Playhead {
     pub fn open(path: &Path) -> Result<Self, String> {
         let reader = Reader::open(path).map_err(|error| error.0)?;
         let ledger = Ledger::new(reader.info().clone(), AuditOptions::default());
         let fold = Fold { ledger, now: Micros::ZERO, passed: [0; 2] };
         let (ahead, current) = (VecDeque::new(), Stretch::from(&fold));
         let (path, waypoints, spacing) = (path.to_owned(), Vec::new(), STRETCH);
-        let mut pass = Self {
+        let mut playhead = Self {
             fold,
             trouble: None,
             path,
@@ -80,10 +80,10 @@ impl Pass {
             current,
             previous: None,
         };
-        pass.read();
-        pass.fold.now = pass.ahead.front().map_or(Micros::ZERO, |(event, _)| event.at());
-        pass.current.from.now = pass.fold.now;
-        Ok(pass)
+        playhead.read();
+        playhead.fold.now = playhead.ahead.front().map_or(Micros::ZERO, |(event, _)| event.at());
+        playhead.current.from.now = playhead.fold.now;
+        Ok(playhead)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -101,7 +101,7 @@ impl Pass {
     }
 
     /// Applies events for one slice of time. Returns whether `goal` or the end was reached.
-    pub fn pursue(&mut self, goal: Goal) -> bool {
+    pub fn advance_to(&mut self, goal: Goal) -> bool {
         let deadline = Instant::now() + SLICE;
         let due = |(event, _): &mut Placed| !matches!(goal, Goal::Time(time) if event.at() > time);
         while let Some((event, end)) = self.ahead.pop_front_if(due) {
@@ -151,7 +151,7 @@ impl Pass {
     }
 
     /// Goes to the latest known point that is not after `time`.
-    pub fn approach(&mut self, time: Micros) -> Result<(), String> {
+    pub fn jump_near(&mut self, time: Micros) -> Result<(), String> {
         let on_the_way = time >= self.fold.now || self.rewind(time);
         let nearest = self.waypoints.iter().rfind(|(fold, _)| fold.now <= time);
         let nearer = nearest.filter(|(fold, _)| !on_the_way || fold.now > self.fold.now);

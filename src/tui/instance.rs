@@ -6,20 +6,20 @@ use crate::recording::RecordingStatus;
 use crate::traffic::{Command, State};
 
 /// What was done, or why it was not, in words for the status line.
-pub type Reply = Result<String, String>;
+pub type Feedback = Result<String, String>;
 
-pub trait Session {
+pub trait RunningInstance {
     fn snapshot(&self) -> Snapshot;
     /// Cheap, and changes with every event.
     fn events(&self) -> u64;
-    fn send(&self, command: Command) -> Reply;
+    fn send(&self, command: Command) -> Feedback;
     fn presets(&self) -> Vec<PresetInfo>;
     /// No names means no preset.
-    fn load_presets(&self, names: &[String]) -> Reply;
-    fn write_preset(&self, state: &State) -> Reply;
+    fn load_presets(&self, names: &[String]) -> Feedback;
+    fn write_preset(&self, state: &State) -> Feedback;
     fn recording(&self) -> Option<RecordingStatus>;
-    fn start_recording(&self) -> Reply;
-    fn stop_recording(&self) -> Reply;
+    fn start_recording(&self) -> Feedback;
+    fn stop_recording(&self) -> Feedback;
     /// The ways to point an app at the proxy, best first.
     fn wiring(&self) -> Vec<Wiring>;
     /// The app that `run` started.
@@ -30,7 +30,7 @@ pub trait App {
     fn state(&self) -> AppState;
     /// Its latest lines, oldest first, as it wrote them.
     fn output(&self) -> Vec<String>;
-    fn restart(&self) -> Reply;
+    fn restart(&self) -> Feedback;
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -4,28 +4,29 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use strum::VariantArray;
 
-use super::paint::{self, Text, blank, join, plain, separated, spread, stopwatch, widest};
+use super::paint::{self, Line, blank, join, plain, separated, spread, widest};
+use super::time::stopwatch;
 use crate::traffic::Limit;
 use crate::traffic::text::{compact, counted, grouped};
 use crate::tui::AppExit;
-use crate::tui::banner::Cost;
+use crate::tui::banner::Billing;
 use crate::tui::keys::Action;
-use crate::tui::mouse::Target;
+use crate::tui::mouse::Click;
 use crate::tui::ui::{Ui, View};
 
 pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
-    let (width, mut tabs) = (usize::from(area.width), Text::default());
+    let (width, mut tabs) = (usize::from(area.width), Line::default());
     for &view in View::VARIANTS {
         let tab = tab(ui, view);
         let place = Rect::new(area.x + tabs.width() as u16, area.y + 1, tab.width() as u16, 1);
-        ui.clickable(place, Target::Key(Action::Show(view)));
+        ui.clickable(place, Click::Key(Action::Show(view)));
         tabs.extend(tab.spans);
     }
     let totals = totals(ui, width.saturating_sub(tabs.width() + 2));
     paint::lines(buffer, area, [identity(ui, width), spread(tabs, totals, width)]);
 }
 
-fn identity(ui: &Ui, width: usize) -> Text {
+fn identity(ui: &Ui, width: usize) -> Line {
     let (theme, snapshot) = (&ui.theme, &ui.snapshot);
     let name = theme.accent.bold().paint("throttlelab  ");
     let place = plain(ui.playback.as_ref().map_or(&snapshot.info.listen, |at| &at.file));
@@ -49,7 +50,7 @@ fn identity(ui: &Ui, width: usize) -> Text {
     spread(widest(choices, width.saturating_sub(badges.width() + 1)), badges, width)
 }
 
-fn badges(ui: &Ui) -> Text {
+fn badges(ui: &Ui) -> Line {
     let theme = &ui.theme;
     let recording =
         ui.recording.as_ref().map(|recording| match (&recording.trouble, recording.lost) {
@@ -59,16 +60,16 @@ fn badges(ui: &Ui) -> Text {
             }
             (None, lost) => theme.error.badge(format!("REC lost {}", compact(lost))),
         });
-    let cost = match ui.cost() {
-        Cost::Free => theme.ok.paint("no cost"),
-        Cost::Possible => theme.warning.badge("$ MAY COST MONEY"),
-        Cost::Real => theme.warning.badge("$ REAL MONEY"),
+    let cost = match ui.billing() {
+        Billing::Free => theme.ok.paint("no cost"),
+        Billing::Possible => theme.warning.badge("$ MAY COST MONEY"),
+        Billing::Real => theme.warning.badge("$ REAL MONEY"),
     };
     let badges = [ui.frozen.then(|| theme.accent.badge("FROZEN")), recording, Some(cost)];
-    separated(badges.into_iter().flatten().map(Text::from), &blank(2))
+    separated(badges.into_iter().flatten().map(Line::from), &blank(2))
 }
 
-fn tab(ui: &Ui, view: View) -> Text {
+fn tab(ui: &Ui, view: View) -> Line {
     let (theme, findings, key) = (&ui.theme, &ui.snapshot.findings, ui.key(Action::Show(view)));
     let gravest = findings.iter().map(|finding| finding.severity).min();
     let remark = match view {
@@ -88,7 +89,7 @@ fn tab(ui: &Ui, view: View) -> Text {
     join![" ", theme.accent.paint(key), plain(format!(" {view}")), ink.bold().paint(remark), " "]
 }
 
-fn totals(ui: &Ui, width: usize) -> Text {
+fn totals(ui: &Ui, width: usize) -> Line {
     let (theme, totals) = (&ui.theme, &ui.snapshot.totals);
     let figures = [
         (theme.ok, "✓", totals.succeeded, "ok"),
@@ -117,11 +118,11 @@ fn totals(ui: &Ui, width: usize) -> Text {
         shown().map(|(ink, glyph, count, _)| ink.paint(format!("{glyph} {}", compact(*count))));
     let all = theme.muted.paint(counted(totals.attempts, "attempt"));
     let choices = [
-        if totals.attempts > 0 { join![all, "   ", long.clone()] } else { Text::default() },
+        if totals.attempts > 0 { join![all, "   ", long.clone()] } else { Line::default() },
         long,
         separated(brief, &blank(2)),
-        separated(short.map(Text::from), &blank(2)),
-        Text::default(),
+        separated(short.map(Line::from), &blank(2)),
+        Line::default(),
     ];
     widest(choices, width)
 }

@@ -1,4 +1,4 @@
-//! A place in a list or a page.
+//! How far a list or a page is scrolled, and which row is selected.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use super::keys::Move;
 
 /// Drawing moves `top` to keep the selection in sight.
 #[derive(Debug, Default)]
-pub struct Place {
+pub struct Scroll {
     /// The key of the selected row. With none, the view follows the newest.
     pub selected: Option<u64>,
     pub top: Cell<usize>,
@@ -17,7 +17,7 @@ pub struct Place {
     drawn: Cell<Option<(u64, usize)>>,
 }
 
-impl Place {
+impl Scroll {
     fn distance(&self, movement: Move) -> isize {
         let page = self.height.get().saturating_sub(1).max(1) as isize;
         match movement {
@@ -41,7 +41,7 @@ impl Place {
         self.selected = keys.get(from.saturating_add_signed(self.distance(movement))).copied();
     }
 
-    pub fn scroll(&self, movement: Move) {
+    pub fn by(&self, movement: Move) {
         self.top.set(self.top.get().saturating_add_signed(self.distance(movement)));
     }
 
@@ -63,7 +63,12 @@ impl Place {
     }
 
     /// The same for a list that loses its oldest rows: the selected one keeps its line on the screen.
-    pub fn holding(&self, index: Option<usize>, total: usize, height: u16) -> Range<usize> {
+    pub fn in_sight_steadily(
+        &self,
+        index: Option<usize>,
+        total: usize,
+        height: u16,
+    ) -> Range<usize> {
         let now = self.selected.zip(index);
         if let Some(((key, was), (selected, index))) = self.drawn.replace(now).zip(now)
             && key == selected
