@@ -16,7 +16,7 @@ mod zstd_context;
 
 pub use reply::{ReplyFacts, ReplyMeter, StreamCutter};
 pub use request::{CachePoint, RequestFacts, read_request};
-pub use route::detect;
+pub use route::{detect, names_google_method};
 pub use simulator::{Frame, SimulatedReply, Simulation, simulate};
 pub use wire::{StreamError, refused_stream, stream_content_type};
 

@@ -22,7 +22,12 @@ impl<'a> Route<'a> {
         let split = (self.path.rsplit_once(':'))
             .or_else(|| self.path.rsplit_once("%3A"))
             .or_else(|| self.path.rsplit_once("%3a"));
-        split.filter(|(_, verb)| verb.bytes().all(|byte| byte.is_ascii_alphabetic()))
+        // Other servers have a colon in a model's name, as in `llama3:latest` and `ft:gpt-4.1:…`.
+        split.filter(|(resource, verb)| {
+            verb.bytes().all(|byte| byte.is_ascii_alphabetic())
+                && (verb.contains(char::is_uppercase) || *verb == "predict")
+                && !resource.contains("/ft:")
+        })
     }
 
     pub fn verb(self) -> Option<&'a str> {
@@ -50,6 +55,11 @@ impl<'a> Route<'a> {
     pub fn counts_message_tokens(self) -> bool {
         self.path.ends_with("/messages/count_tokens") || self.model() == Some("count-tokens")
     }
+}
+
+/// Whether `path` ends as Gemini's and Vertex's do, such as in `:generateContent`.
+pub fn names_google_method(path: &str) -> bool {
+    Route::new(path).verb().is_some()
 }
 
 /// The API that a request speaks. Whatever spends no tokens is [`Api::Other`].

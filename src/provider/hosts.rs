@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use http::HeaderMap;
 
+use crate::api;
 use crate::traffic::Provider;
 
 /// Watched without being asked. Those of no [`Provider`] speak OpenAI's APIs.
@@ -96,9 +97,7 @@ pub fn detect(host: &str, path: &str, headers: &HeaderMap) -> Provider {
     }
     let (route, query) = path.split_once('?').unwrap_or((path, ""));
     let last = route.rsplit('/').next().unwrap_or_default();
-    if route.contains("/models/") && last.contains(':') && !last.starts_with("ft:")
-        || route.contains("/v1beta/")
-    {
+    if route.contains("/models/") && api::names_google_method(route) || route.contains("/v1beta/") {
         Provider::Gemini
     } else if route.contains("/deployments/")
         || route.contains("/openai/")
@@ -136,6 +135,9 @@ mod tests {
             ("localhost", "/openai/deployments/d/chat/completions", Provider::Azure),
             ("localhost", "/openai/v1/responses", Provider::Azure),
             ("localhost", "/v1/models/gemini-3:generateContent", Provider::Gemini),
+            ("localhost", "/v1/models/gemini-3%3AcountTokens", Provider::Gemini),
+            ("localhost", "/v1/models/llama3:8b", Provider::Openai),
+            ("localhost", "/v1/models/ft:gpt-4.1:team::id", Provider::Openai),
             ("localhost", "/v1beta/openai/chat/completions", Provider::Gemini),
             ("gateway.test", "/v1/chat/completions", Provider::Openai),
         ];

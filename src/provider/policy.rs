@@ -64,12 +64,18 @@ impl Spec {
 const GATEWAY: &str = "gateway";
 const PROJECT: &str = "project";
 
+/// Whether its budget's name opens with this word of ours. A host of that name is followed by `·`.
+fn is_marked(level: &Level, word: &str) -> bool {
+    let rest = level.budget.strip_prefix(word).and_then(|rest| rest.strip_prefix(' '));
+    rest.is_some_and(|rest| !rest.starts_with('·'))
+}
+
 pub(super) fn is_gateway(level: &Level) -> bool {
-    level.budget.starts_with(GATEWAY)
+    is_marked(level, GATEWAY)
 }
 
 pub(super) fn is_project(level: &Level) -> bool {
-    level.budget.starts_with(PROJECT)
+    is_marked(level, PROJECT)
 }
 
 /// The account that a request goes to: the provider, an Azure resource, or some other host.
@@ -269,4 +275,31 @@ pub fn limiters(
         Some(Spec { dimension, budget, configured, rule, cost, cause, counts_refusals })
     };
     Dimension::ALL.iter().copied().filter_map(spec).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::limit::Limiter;
+
+    #[test]
+    fn a_hosts_name_makes_no_gateway_or_project_of_its_limit() {
+        let kinds = [
+            (LimitKind::Standard, None, (false, false)),
+            (LimitKind::Standard, Some(Owner::Project), (false, true)),
+            (LimitKind::Gateway, None, (true, false)),
+            (LimitKind::Gateway, Some(Owner::Organization), (true, false)),
+        ];
+        for host in ["gateway.test", "gateway:8080", "gateway", "projects.test", "project"] {
+            for (kind, per, expected) in kinds {
+                let limit = Limit { kind, per, tpm: Some(Count(9)), ..Limit::default() };
+                let target =
+                    Target { host: host.into(), model: Some("m".into()), ..Target::default() };
+                let spec = &limiters(&limit, &target, Timestamp::UNIX_EPOCH, &|_, n| n)[0];
+                let reading = Limiter::new(spec.rule, Micros::ZERO).read(Micros::ZERO);
+                let level = spec.level("id".into(), reading);
+                assert_eq!((is_gateway(&level), is_project(&level)), expected, "{}", level.budget);
+            }
+        }
+    }
 }

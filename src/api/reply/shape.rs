@@ -107,7 +107,7 @@ fn gaps(
     earlier: Option<&[u8]>,
 ) -> Option<Vec<(Range<usize>, Gap)>> {
     let inside = |span: &Range<usize>| span.start + 1..span.end - 1;
-    let mut gaps = vec![(inside(text), Gap::Output)];
+    let mut gaps = Vec::new();
     let mut reader = Reader::new(data);
     let mut last_value_end = 0;
     let object = reader.span(|reader| {
@@ -131,6 +131,7 @@ fn gaps(
     if last_value_end + 1 < object.end {
         gaps.push((last_value_end..object.end - 1, Gap::Spaces));
     }
-    gaps.sort_unstable_by_key(|(span, _)| span.start);
+    let place = gaps.partition_point(|(span, _)| span.start < text.start);
+    gaps.insert(place, (inside(text), Gap::Output));
     (!reader.is_broken()).then_some(gaps)
 }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
 use super::{Dice, described, either_case, pattern, prose};
@@ -91,7 +92,7 @@ impl<'a> Writer<'a> {
 
     fn resolve(&self, schema: &Value) -> Option<&'a Value> {
         let reference = schema.get("$ref").or_else(|| schema.get("ref"))?.as_str()?;
-        self.root.pointer(reference.strip_prefix('#')?)
+        self.root.pointer(&percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?)
     }
 
     fn value(&mut self, schema: &Value, depth: usize) -> Option<Value> {
@@ -255,7 +256,11 @@ impl<'a> Writer<'a> {
         let choices = if span.is_finite() { 100.0 } else { 5.0 };
         let start = 1.0_f64.min(last + 1.0 - choices).max(first);
         let steps = start + self.dice.below((last - start + 1.0).min(choices) as usize) as f64;
-        let value = steps * step;
+        let mut value = steps * step;
+        if number(schema, "multipleOf").is_some() {
+            // In binary, three times 0.1 is a little more than 0.3.
+            value = format!("{value:.14e}").parse().unwrap_or(value);
+        }
         if whole || (value.fract() == 0.0 && value.abs() < 1e15) {
             json!(value as i64)
         } else {

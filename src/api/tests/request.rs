@@ -54,6 +54,7 @@ fn settings_come_from_the_top_level_and_the_path() {
     );
     assert_eq!(read.model.as_deref(), Some("gemini-2.5-flash"));
     assert_eq!((read.output_cap, read.choices, read.stream), (Some(50), None, true));
+    assert_eq!(facts("/v1/models/llama3:latest", "").model, None);
     assert_eq!(facts("/v1/images/generations", r#"{"\u006dodel":"a\/b"}"#).model.unwrap(), "a/b");
 }
 

@@ -22,6 +22,9 @@ fn numbers_keep_to_their_bounds() {
     check(&json!({"type": "INTEGER", "maximum": -3}), |n| n.as_i64().unwrap() <= -3);
     check(&json!({"type": "integer", "minimum": 11, "maximum": 19, "multipleOf": 5}), |n| n == 15);
     check(&json!({"type": "number", "minimum": 0.3, "maximum": 0.3}), |n| n == 0.3);
+    check(&json!({"type": "number", "multipleOf": 0.1, "minimum": 0.25, "maximum": 0.35}), |n| {
+        n == 0.3
+    });
     check(&json!({"type": "number", "exclusiveMinimum": 0, "maximum": 0.01}), |n| {
         (f64::MIN_POSITIVE..=0.01).contains(&n.as_f64().unwrap())
     });
@@ -44,6 +47,7 @@ fn composed_schemas_are_satisfied() {
     let part = |name: &str| json!({"properties": {name: {"const": name}}, "required": [name]});
     let joined = json!({"allOf": [{"$ref": "#/$defs/a"}, part("b")], "$defs": {"a": part("a")}});
     check(&joined, |value| *value == json!({"a": "a", "b": "b"}));
+    check(&json!({"$ref": "#/$defs/Page%3CT%3E", "$defs": {"Page<T>": {"const": 1}}}), |n| n == 1);
     let set = json!({"type": "ARRAY", "min_items": "3", "uniqueItems": true, "items": {"enum": [1, 2, 3]}});
     check(&set, |items| {
         items.as_array().unwrap().iter().filter_map(Value::as_u64).sum::<u64>() == 6

@@ -1,7 +1,5 @@
 //! The waits that a response advertises, in its headers and in its body.
 
-use std::cmp::Reverse;
-
 use super::Response;
 use super::body::ErrorText;
 use crate::provider::wording::{
@@ -44,7 +42,9 @@ impl Hints {
         let delay = field(&DELAY_FIELD).and_then(leading_duration);
         // Google states one wait twice, and cuts either down to whole seconds: too short.
         let mut stated = [(prose, "the message"), (delay, "`retryDelay`")];
-        stated.sort_by_key(|(wait, _)| Reverse(*wait));
+        if delay > prose {
+            stated.reverse();
+        }
         let standard = [
             (millis("retry-after-ms"), "`retry-after-ms`"),
             (seconds("retry-after"), "`retry-after`"),

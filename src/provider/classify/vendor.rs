@@ -1,9 +1,10 @@
-//! Whose error it is.
+//! Whose error it is: a provider that we imitate, or one that we only read.
 
 use std::sync::LazyLock;
 
 use super::Response;
 use super::body::ErrorText;
+use crate::provider::hosts::host_name;
 use crate::provider::wording::{Ranked, patterns};
 use crate::traffic::Provider;
 
@@ -126,7 +127,7 @@ impl Vendor {
     }
 
     fn at(response: &Response) -> Option<Self> {
-        let host = response.host.split(':').next()?;
+        let host = host_name(response.host);
         let under = |domain| {
             host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
