@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
+use textwrap::{Options, WordSplitter};
 
 use super::output::{eprint, print};
 use crate::config::{ConfigError, decode_text, read_text};
@@ -166,14 +167,11 @@ fn as_text(refusal: &Refusal, status: Option<u16>) -> String {
 }
 
 fn wrapped(text: &str) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if line.len() + word.len() < TEXT_WIDTH => line.extend([" ", word]),
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let options =
+        Options::new(TEXT_WIDTH).break_words(false).word_splitter(WordSplitter::NoHyphenation);
+    let lines = textwrap::wrap(&words, options).into_iter().filter(|line| !line.is_empty());
+    lines.map(String::from).collect()
 }
 
 fn waiting(refusal: &Refusal) -> String {

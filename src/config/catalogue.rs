@@ -67,8 +67,7 @@ struct Source {
 impl Source {
     fn find(name: &str) -> Result<Self, ConfigError> {
         let path = Path::new(name);
-        let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-        if is_toml || path.components().count() > 1 {
+        if is_toml(path) || path.components().count() > 1 {
             return Self::read(path);
         }
         let wanted = canonical(name);
@@ -100,6 +99,10 @@ impl Source {
     }
 }
 
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+}
+
 fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -107,15 +110,15 @@ fn stem(path: &Path) -> String {
 fn own_files() -> Vec<PathBuf> {
     let folder = Home::locate().ok().and_then(|home| home.config.join("presets").read_dir().ok());
     let entries = folder.into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut files: Vec<_> =
-        entries.filter(|f| f.extension().is_some_and(|e| e == "toml")).collect();
+    let mut files: Vec<_> = entries.filter(|file| is_toml(file)).collect();
     files.sort();
     files
 }
 
 fn names() -> Vec<String> {
     let mut names: Vec<String> = BUILT_IN.iter().map(|(name, _)| (*name).into()).collect();
-    let own: Vec<_> = own_files().iter().map(|f| stem(f)).filter(|n| !names.contains(n)).collect();
+    let is_new = |name: &String| !names.contains(&canonical(name));
+    let own: Vec<_> = own_files().iter().map(|file| stem(file)).filter(is_new).collect();
     names.extend(own);
     names
 }

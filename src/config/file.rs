@@ -59,7 +59,7 @@ pub(super) fn read_bytes(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, Confi
 pub(super) fn check_tokens(mut tokens: impl Iterator, file: &str) -> Result<(), ConfigError> {
     const MOST: usize = 2_000_000;
     tokens.nth(MOST).map_or(Ok(()), |_| {
-        let most = crate::traffic::text::grouped(MOST as u64);
+        let most = grouped(MOST as u64);
         Err(ConfigError(format!("{file} holds more than {most} values and signs; split it up")))
     })
 }

@@ -9,6 +9,7 @@ mod file;
 mod home;
 mod imported;
 mod preset;
+mod preset_writer;
 
 pub use azure::import_azure;
 pub use catalogue::{PresetInfo, Resolved, preset_text, presets, resolve};
@@ -16,5 +17,6 @@ pub use devproxy::DevProxy;
 pub use document::Document;
 pub use file::{ConfigError, decode_text, parse_toml, read_text};
 pub use home::Home;
-pub use imported::{Imported, comment};
-pub use preset::{parse_preset, preset_toml, write_preset};
+pub use imported::Imported;
+pub use preset::parse_preset;
+pub use preset_writer::{comment, preset_toml, step_toml, write_preset};

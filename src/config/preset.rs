@@ -1,41 +1,31 @@
 //! The preset file format. Users store these, so every released form must keep loading.
 
 use std::collections::HashSet;
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use toml::Spanned;
 
 use super::{ConfigError, parse_toml};
 use crate::traffic::{
-    ClockStart, Count, Fault, Hold, Limit, Mock, Pool, Settings, State, Step, UrlPattern, Urls,
-    is_default,
+    ClockStart, Count, Fault, Hold, Limit, Mock, Pool, Settings, Step, UrlPattern, Urls,
 };
 
-const VERSION: Count = Count(1);
+pub(super) const VERSION: Count = Count(1);
 const MOST_TABLES: usize = 10_000;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct PresetFile {
-    version: Option<Count>,
+    #[serde(rename = "version")]
+    _version: Option<Count>,
     description: String,
-    #[serde(skip_serializing_if = "is_default")]
     start: ClockStart,
-    #[serde(skip_serializing_if = "Option::is_none")]
     watch: Option<Spanned<Urls>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     hold: Vec<Spanned<Hold>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pool: Vec<Pool>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pool: Vec<Spanned<Pool>>,
     limit: Vec<Spanned<Limit>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     fault: Vec<Spanned<Fault>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     mock: Vec<Spanned<Mock>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     at: Vec<Spanned<Step>>,
 }
 
@@ -53,143 +43,93 @@ pub fn parse_preset(text: &str, name: &str, file: &str) -> Result<(String, Setti
             format!("this throttlelab reads presets up to version {}; upgrade it", VERSION.0);
         return Err(ConfigError::at(file, text, &version.span(), &message));
     }
-    let preset: PresetFile = parse_toml(text, file)?;
-    let PresetFile { hold, limit, fault, mock, at, .. } = &preset;
-    if hold.len() + limit.len() + fault.len() + mock.len() + at.len() > MOST_TABLES {
+    let PresetFile { description, start, watch, hold, pool, limit, fault, mock, at, .. } =
+        parse_toml(text, file)?;
+    if hold.len() + pool.len() + limit.len() + fault.len() + mock.len() + at.len() > MOST_TABLES {
         return Err(ConfigError(format!("{file}: a preset holds at most {MOST_TABLES} tables")));
     }
 
-    let place = |span, message: String| ConfigError::at(file, text, &span, &message);
-    let mut settings =
-        Settings { presets: vec![name.into()], start: preset.start, ..Settings::default() };
-    settings.pools = preset.pool;
-    if let Some(watch) = preset.watch {
-        let checked = watch.get_ref().iter().try_for_each(UrlPattern::check);
-        checked.map_err(|message| place(watch.span(), message))?;
-        settings.watch = watch.into_inner();
-    }
-    let [mut hold_ids, mut limit_ids, mut fault_ids, mut mock_ids]: [Ids; 4] = Default::default();
-    for hold in preset.hold {
-        let (span, mut hold) = (hold.span(), hold.into_inner());
-        let checked = hold.selector.check().and_then(|()| hold_ids.claim(&mut hold.id, name));
-        checked.map_err(|message| place(span, message))?;
-        settings.holds.push(hold);
-    }
-    for mock in preset.mock {
-        let (span, mut mock) = (mock.span(), mock.into_inner());
-        let checked = mock.check().and_then(|()| mock_ids.claim(&mut mock.id, name));
-        checked.map_err(|message| place(span, message))?;
-        settings.mocks.push(mock);
-    }
-    for limit in preset.limit {
-        let (span, mut limit) = (limit.span(), limit.into_inner());
-        let checked = limit.check().and_then(|()| limit_ids.claim(&mut limit.id, name));
-        checked.map_err(|message| place(span, message))?;
-        settings.limits.push(limit);
-    }
-    let stem = |fault: &Fault| format!("{name}/{}", fault.name[0]);
-    for fault in preset.fault {
-        let (span, mut fault) = (fault.span(), fault.into_inner());
-        let checked = fault.check().map(|()| stem(&fault));
-        let checked = checked.and_then(|stem| fault_ids.claim(&mut fault.id, &stem));
-        checked.map_err(|message| place(span, message))?;
-        settings.faults.push(fault);
-    }
-    for step in preset.at {
-        let (span, mut step) = (step.span(), step.into_inner());
-        check_step(&step).map_err(|message| place(span, message))?;
-        for fault in step.fault.0.iter_mut().filter(|fault| fault.id.is_empty()) {
-            fault.id = fault_ids.fresh(&stem(fault));
-        }
-        settings.timeline.push(step);
-    }
-    settings.timeline.sort_by_key(|step| step.time);
-    Ok((preset.description, settings))
-}
-
-fn check_step(step: &Step) -> Result<(), String> {
-    if *step == (Step { time: step.time, ..Step::default() }) {
-        return Err("this step does nothing; add `limit`, `fault`, `clear` or `mark`".into());
-    }
-    if !step.limit.iter().all(Limit::has_amount) {
-        return Err("this step's `limit` sets no amount; add one, such as `tpm = \"15k\"`".into());
-    }
-    step.fault.iter().try_for_each(Fault::check)
-}
-
-/// The ids taken so far in one file.
-#[derive(Default)]
-struct Ids(HashSet<String>);
-
-impl Ids {
-    fn claim(&mut self, id: &mut String, stem: &str) -> Result<(), String> {
-        if id.is_empty() {
-            *id = self.fresh(stem);
-        } else if !self.0.insert(id.clone()) {
-            return Err(format!("the id `{id}` is used twice in this file; rename one"));
-        }
-        Ok(())
-    }
-
-    fn fresh(&mut self, stem: &str) -> String {
-        let mut id = stem.to_owned();
-        while !self.0.insert(id.clone()) {
-            id = format!("{id}-{}", self.0.len() + 1);
-        }
-        id
-    }
-}
-
-/// The text of a preset that loads as `settings`.
-pub fn preset_toml(description: &str, settings: &Settings) -> String {
-    fn unplaced<'a, T: Clone + 'a>(items: impl IntoIterator<Item = &'a T>) -> Vec<Spanned<T>> {
-        items.into_iter().map(|item| Spanned::new(0..0, item.clone())).collect()
-    }
-    let file = PresetFile {
-        version: Some(VERSION),
-        description: description.into(),
-        start: settings.start,
-        watch: (!settings.watch.is_empty()).then(|| Spanned::new(0..0, settings.watch.clone())),
-        hold: unplaced(&settings.holds),
-        mock: unplaced(&settings.mocks),
-        pool: settings.pools.clone(),
-        limit: unplaced(settings.limits.iter().filter(|limit| limit.has_amount())),
-        fault: unplaced(&settings.faults),
-        at: unplaced(&settings.timeline),
+    let source = Source { file, text };
+    source.check(watch.as_slice(), |urls| urls.iter().try_for_each(UrlPattern::check))?;
+    source.check(&hold, |hold| hold.selector.check())?;
+    source.check(&mock, Mock::check)?;
+    source.check(&limit, Limit::check)?;
+    source.check(&fault, Fault::check)?;
+    source.check(&at, Step::check)?;
+    let mut settings = Settings {
+        presets: vec![name.into()],
+        start,
+        watch: watch.map(Spanned::into_inner).unwrap_or_default(),
+        pools: source.with_distinct_ids(pool, |pool| &pool.id)?,
+        limits: source.with_distinct_ids(limit, |limit| &limit.id)?,
+        faults: source.with_distinct_ids(fault, |fault| &fault.id)?,
+        holds: source.with_distinct_ids(hold, |hold| &hold.id)?,
+        mocks: source.with_distinct_ids(mock, |mock| &mock.id)?,
+        timeline: at.into_iter().map(Spanned::into_inner).collect(),
+        notes: Vec::new(),
     };
-    toml::to_string(&file).expect("settings are plain TOML values")
+    fill_in_ids(&mut settings, name);
+    settings.sort_timeline();
+    Ok((description, settings))
 }
 
-/// Saves the limits and faults in force as a new file in `folder`.
-pub fn write_preset(state: &State, folder: &Path) -> Result<PathBuf, ConfigError> {
-    let settings = Settings {
-        watch: state.watch.clone(),
-        holds: state.holds.clone(),
-        mocks: state.mocks.clone(),
-        pools: state.pools.clone(),
-        limits: state.limits.clone(),
-        faults: state.faults.iter().map(|active| active.fault.clone()).collect(),
-        ..Settings::default()
-    };
-    let text = preset_toml("Saved from a running throttlelab", &settings);
-    let mut number = 1;
-    loop {
-        let path = folder.join(format!("throttlelab-preset-{number}.toml"));
-        match std::fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()))
-        {
-            Ok(()) => return Ok(path),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
-            Err(error) => {
-                return Err(ConfigError(format!("cannot write {}: {error}", path.display())));
+/// Gives a table's mistake its place in the file.
+struct Source<'a> {
+    file: &'a str,
+    text: &'a str,
+}
+
+impl Source<'_> {
+    fn check<T>(
+        &self,
+        tables: &[Spanned<T>],
+        mut check: impl FnMut(&T) -> Result<(), String>,
+    ) -> Result<(), ConfigError> {
+        tables.iter().try_for_each(|table| {
+            check(table.get_ref())
+                .map_err(|message| ConfigError::at(self.file, self.text, &table.span(), &message))
+        })
+    }
+
+    fn with_distinct_ids<T>(
+        &self,
+        tables: Vec<Spanned<T>>,
+        id: fn(&T) -> &str,
+    ) -> Result<Vec<T>, ConfigError> {
+        let mut taken = HashSet::new();
+        self.check(&tables, |table| match id(table) {
+            id if id.is_empty() || taken.insert(id.to_owned()) => Ok(()),
+            id => Err(format!("the id `{id}` is used twice in this file; rename one")),
+        })?;
+        Ok(tables.into_iter().map(Spanned::into_inner).collect())
+    }
+}
+
+/// Names the tables that have no id after their preset, so that layers do not replace them.
+fn fill_in_ids(settings: &mut Settings, name: &str) {
+    fn fill(ids: Vec<(&mut String, String)>) {
+        let stated = ids.iter().map(|(id, _)| (*id).clone()).filter(|id| !id.is_empty());
+        let mut taken: HashSet<String> = stated.collect();
+        for (id, stem) in ids.into_iter().filter(|(id, _)| id.is_empty()) {
+            *id = stem;
+            while !taken.insert(id.clone()) {
+                *id = format!("{id}-{}", taken.len() + 1);
             }
         }
     }
+    let Settings { limits, holds, mocks, faults, timeline, .. } = settings;
+    fill(limits.iter_mut().map(|limit| (&mut limit.id, name.into())).collect());
+    fill(holds.iter_mut().map(|hold| (&mut hold.id, name.into())).collect());
+    fill(mocks.iter_mut().map(|mock| (&mut mock.id, name.into())).collect());
+    let faults = faults.iter_mut().chain(timeline.iter_mut().flat_map(|step| &mut step.fault.0));
+    fill(faults.map(|fault| (&mut fault.id, format!("{name}/{}", fault.name[0]))).collect());
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::decode_text;
+    use crate::config::{decode_text, write_preset};
+    use crate::traffic::State;
 
     const CLEAN: &str = r#"version = 1
 [[limit]]
@@ -262,6 +202,24 @@ fault = { name = "slow-down", for = "20s", retry-after = "5s" }
             let message = parse(&CLEAN.replace(right, wrong)).unwrap_err();
             assert!(message.contains(expected), "{message}");
         }
+    }
+
+    #[test]
+    fn a_made_up_id_gives_way_to_a_stated_one() {
+        let limits = parse("[[limit]]\nrpm = 1\n[[limit]]\nid = 'p'\nrpm = 2").unwrap().limits;
+        assert!(limits[0].id != "p" && limits[1].id == "p");
+    }
+
+    #[test]
+    fn a_pool_is_not_replaced_by_its_namesake_in_silence() {
+        let message = parse(&"[[pool]]\nid = 'a'\ntpm = 1\n".repeat(2)).unwrap_err();
+        assert!(message.contains("p.toml:4: the id `a` is used twice"), "{message}");
+    }
+
+    #[test]
+    fn a_steps_limit_is_checked_as_it_loads() {
+        let step = "[[at]]\ntime = 1\nlimit = { id = 'new', kind = 'window', requests = 1, url = 'a.test' }";
+        assert!(parse(step).unwrap_err().contains("p.toml:1: `a.test` matches no URL"));
     }
 
     #[test]

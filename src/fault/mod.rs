@@ -5,9 +5,12 @@ mod probe;
 use std::sync::Arc;
 
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 
-use crate::traffic::{ActiveFault, Api, Arrival, Canned, Fault, FaultKind, Micros, Share, Target};
-pub use probe::{HeaderLookup, Probe, Sent, pick};
+use crate::traffic::{
+    ActiveFault, Api, Arrival, Canned, Choice, Fault, FaultKind, Micros, Replies, Share, Target,
+};
+pub use probe::{HeaderLookup, Probe, Sent};
 
 const USUAL_LATENCY: Micros = Micros::secs(2);
 
@@ -111,6 +114,15 @@ impl Armed {
         self.drawn = Some((request.id, kind));
         kind
     }
+}
+
+/// One of `replies`, by their weights.
+pub fn pick(replies: &Replies, random: &mut impl RngExt) -> Option<Arc<Canned>> {
+    if replies.one_of.is_empty() {
+        return (!replies.is_empty()).then(|| replies.only.clone());
+    }
+    let weight = |choice: &Choice| choice.weight.map_or(1, |weight| weight.0);
+    replies.one_of.choose_weighted(random, weight).ok().map(|choice| choice.reply.clone())
 }
 
 /// The newest fault is asked first, so that a key press wins over a preset.

@@ -1,15 +1,12 @@
 //! Asks a request what a [`Selector`] wants to know. Nothing is worked out until it is asked.
 
 use std::cell::OnceCell;
-use std::sync::Arc;
 
-use rand::RngExt;
-use rand::seq::IndexedRandom;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::traffic::{Api, Arrival, Canned, Choice, HeaderPatterns, Replies, Selector, Urls};
+use crate::traffic::{Api, Arrival, HeaderPatterns, Selector, Urls};
 
 /// Looks up a request header by its lower-case name.
 pub type HeaderLookup<'a> = &'a dyn Fn(&str) -> Option<&'a str>;
@@ -63,10 +60,9 @@ impl<'a> Probe<'a> {
             && (selector.method.is_empty() || selector.method.iter().any(is_method))
             && (selector.path.is_empty() || selector.path.matches(request.route()))
             && (selector.url.is_empty() || self.has_url(selector, request))
-            && self.sent.is_none_or(|sent| {
-                self.has_headers(selector)
-                    && (request.method == "GET" || self.has_text(selector, sent.body))
-            })
+            && self
+                .sent
+                .is_none_or(|sent| self.has_headers(selector) && self.has_text(selector, sent.body))
     }
 
     /// The same, but a recorded request too must show its headers. By them `whatif` makes a fault
@@ -119,13 +115,4 @@ impl<'a> Probe<'a> {
             _ => true,
         }
     }
-}
-
-/// One of `replies`, by their weights.
-pub fn pick(replies: &Replies, random: &mut impl RngExt) -> Option<Arc<Canned>> {
-    if replies.one_of.is_empty() {
-        return (!replies.is_empty()).then(|| replies.only.clone());
-    }
-    let weight = |choice: &Choice| choice.weight.map_or(1, |weight| weight.0);
-    replies.one_of.choose_weighted(random, weight).ok().map(|choice| choice.reply.clone())
 }

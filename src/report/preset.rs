@@ -1,11 +1,7 @@
 //! An incident as the text of a preset.
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
-
 use super::content::Unit;
-use crate::config::{comment, preset_toml};
+use crate::config::{comment, preset_toml, step_toml};
 use crate::ledger::audit::Report;
 use crate::traffic::Micros;
 use crate::traffic::text::{counted, printable};
@@ -39,12 +35,7 @@ pub fn preset(incident: &Incident, recorded: &[Report]) -> String {
         comments.chain(notes.clone()).chain(seed).map(|it| comment(&it)).collect();
     text.extend(["\n", &preset_toml(&description, settings)]);
     for (why, step) in steps {
-        text.extend(["\n".into(), comment(why), table("at", step)]);
+        text.extend(["\n".into(), comment(why), step_toml(step)]);
     }
     text.lines().map(|line| printable(line) + "\n").collect()
-}
-
-fn table(name: &str, item: &impl Serialize) -> String {
-    let text = toml::to_string(&BTreeMap::from([(name, [item])])).expect("plain TOML values");
-    text.replace("\n\n[at.", "\n[at.").replace("\n\n[[at.", "\n[[at.")
 }

@@ -2,25 +2,21 @@
 
 use super::text::{grouped, unknown_name};
 use super::{
-    Advice, Cause, Dimension, Fault, FaultKind, Hint, Limit, LimitKind, Micros, Pool, is_default,
+    Advice, Cause, Dimension, Fault, FaultKind, Hint, Limit, LimitKind, Micros, Pool, Step,
+    is_default,
 };
 
 /// The first problem that applies.
-fn first<const N: usize>(problems: [(bool, &str); N]) -> Result<(), String> {
-    problems.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, text)| Err(text.into()))
+fn first(problems: &[(bool, &str)]) -> Result<(), String> {
+    problems.iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, text)| Err((*text).into()))
 }
 
 impl Limit {
-    pub fn has_amount(&self) -> bool {
-        Dimension::ALL.iter().any(|dimension| self.get(*dimension).is_some())
-    }
-
-    /// For people: `60 RPM, 30k TPM`.
-    pub fn amounts(&self) -> String {
-        let amounts = Dimension::ALL.iter().filter_map(|dimension| {
-            Some(format!("{} {}", dimension.show(self.get(*dimension)?), dimension.label()))
-        });
-        amounts.collect::<Vec<_>>().join(", ")
+    /// What can be checked of a step's `limit`, which may state only part of one.
+    fn check_patterns_and_headers(&self) -> Result<(), String> {
+        self.selector.check()?;
+        self.pass_headers.check()?;
+        self.reply.check()
     }
 
     pub fn check(&self) -> Result<(), String> {
@@ -39,11 +35,9 @@ impl Limit {
             || self.sliding.is_some()
             || self.otherwise
             || self.in_stream;
-        self.selector.check()?;
-        self.pass_headers.check()?;
-        self.reply.check()?;
+        self.check_patterns_and_headers()?;
         let spend_error = self.spend.and_then(|spend| spend.error);
-        first([
+        first(&[
             (
                 !provisioned && self.ptu.or(self.tpm_per_ptu).or(self.output_weight).is_some(),
                 "`ptu`, `tpm-per-ptu` and `output-weight` need `kind = \"provisioned\"`",
@@ -113,7 +107,7 @@ impl Fault {
         let per_request = self.share.is_some() || self.every.is_some() || self.skip > 0;
         self.selector.check()?;
         self.replies.check(&self.case)?;
-        first([
+        first(&[
             (
                 self.name.is_empty(),
                 "this fault has no `name`; add one, such as `name = \"overloaded\"`",
@@ -164,6 +158,23 @@ impl Fault {
     }
 }
 
+impl Step {
+    pub fn check(&self) -> Result<(), String> {
+        first(&[
+            (
+                *self == (Self { time: self.time, ..Self::default() }),
+                "this step does nothing; add `limit`, `fault`, `clear` or `mark`",
+            ),
+            (
+                !self.limit.iter().all(Limit::has_amount),
+                "this step's `limit` sets no amount; add one, such as `tpm = \"15k\"`",
+            ),
+        ])?;
+        self.limit.iter().try_for_each(Limit::check_patterns_and_headers)?;
+        self.fault.iter().try_for_each(Fault::check)
+    }
+}
+
 /// Refuses limits that draw on a pool that is missing, or on more than it holds.
 pub fn check_pools(limits: &[Limit], pools: &[Pool]) -> Result<(), String> {
     let ids: Vec<&str> = pools.iter().map(|pool| &*pool.id).collect();
@@ -178,12 +189,4 @@ pub fn check_pools(limits: &[Limit], pools: &[Pool]) -> Result<(), String> {
             grouped(pool.allocated(limits)),
         ))
     })
-}
-
-impl Pool {
-    /// The TPM that `limits` take from this pool.
-    pub fn allocated(&self, limits: &[Limit]) -> u64 {
-        let members = limits.iter().filter(|limit| limit.pool.as_ref() == Some(&self.id));
-        members.filter_map(|limit| limit.get(Dimension::Tpm)).sum()
-    }
 }

@@ -125,6 +125,14 @@ pub struct Pool {
     pub delay: Option<Span>,
 }
 
+impl Pool {
+    /// The TPM that `limits` take from this pool.
+    pub fn allocated(&self, limits: &[Limit]) -> u64 {
+        let members = limits.iter().filter(|limit| limit.pool.as_ref() == Some(&self.id));
+        members.filter_map(|limit| limit.get(Dimension::Tpm)).sum()
+    }
+}
+
 /// One `[[limit]]` of a preset; `docs/presets.md` describes each field.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self", default, rename_all = "kebab-case")]
@@ -240,6 +248,18 @@ impl Limit {
             LimitKind::Provisioned => true,
             LimitKind::Gateway | LimitKind::Window => false,
         }
+    }
+
+    pub fn has_amount(&self) -> bool {
+        Dimension::ALL.iter().any(|dimension| self.get(*dimension).is_some())
+    }
+
+    /// For people: `60 RPM, 30k TPM`.
+    pub fn amounts(&self) -> String {
+        let amounts = Dimension::ALL.iter().filter_map(|dimension| {
+            Some(format!("{} {}", dimension.show(self.get(*dimension)?), dimension.label()))
+        });
+        amounts.collect::<Vec<_>>().join(", ")
     }
 
     pub fn is_enforced(&self) -> bool {

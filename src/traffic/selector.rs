@@ -50,7 +50,7 @@ pub struct Selector {
     /// One of these must match.
     #[serde(skip_serializing_if = "is_default")]
     pub header: OneOrMany<HeaderPatterns>,
-    /// In any case. A GET has no body, and always matches.
+    /// In any case.
     #[serde(skip_serializing_if = "is_default")]
     pub body_has: Option<String>,
 }

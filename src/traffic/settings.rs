@@ -93,6 +93,11 @@ impl Settings {
         // The first pattern to match decides, so the upper layer's go first.
         self.watch.0.splice(..0, upper.watch.0);
         self.timeline.extend(upper.timeline);
+        self.sort_timeline();
+    }
+
+    /// Steps of equal time keep their order.
+    pub fn sort_timeline(&mut self) {
         self.timeline.sort_by_key(|step| step.time);
     }
 

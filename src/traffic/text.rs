@@ -118,9 +118,14 @@ pub fn canonical(name: &str) -> String {
 
 /// The message for a name that is not among `valid`, with the nearest one that is.
 pub fn unknown_name<S: AsRef<str>>(what: &str, name: &str, valid: &[S]) -> String {
+    not_among(what, name, &valid.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+}
+
+/// Not generic, so that it is compiled once.
+fn not_among(what: &str, name: &str, names: &[&str]) -> String {
+    const MOST_LISTED: usize = 80;
     let name = clip(name, 80);
     let typed = canonical(name);
-    let names: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
     let likeness = |candidate: &str| {
         let closeness = strsim::normalized_damerau_levenshtein(&typed, candidate);
         let shuffled =
@@ -132,8 +137,11 @@ pub fn unknown_name<S: AsRef<str>>(what: &str, name: &str, valid: &[S]) -> Strin
         .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
         .filter(|nearest| likeness(nearest) > 1.0)
         .map_or_else(|| ".".to_owned(), |nearest| format!("; did you mean `{nearest}`?"));
-    let (name, names) = (printable(name), names.join(", "));
-    format!("unknown {what} `{name}`{suggestion} Choose from: {names}")
+    let name = printable(name);
+    match some_of(names, MOST_LISTED, ", ") {
+        Some(names) => format!("unknown {what} `{name}`{suggestion} Choose from: {names}"),
+        None => format!("unknown {what} `{name}`: there is none"),
+    }
 }
 
 /// Finds the value whose displayed name is `name`.
@@ -257,6 +265,8 @@ mod tests {
         let valid = ["rpm", "tpm", "model", "ramp"];
         assert!(unknown_name("key", "rmp", &valid).contains("did you mean `rpm`?"));
         assert!(unknown_name("key", "tmp", &valid).contains("did you mean `tpm`?"));
+        assert_eq!(unknown_name::<&str>("pool", "a", &[]), "unknown pool `a`: there is none");
+        assert!(unknown_name("id", "a", &["b"; 100]).ends_with("b and 20 more"));
         assert!(!unknown_name("key", "zzz", &valid).contains("did you mean"));
     }
 }

@@ -85,7 +85,7 @@ fn a_printed_preset_can_be_saved_and_found_by_its_new_name() {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join("presets")).unwrap();
     std::fs::write(
-        home.path().join("presets/mine.toml"),
+        home.path().join("presets/mine.TOML"),
         run_in(home.path(), &["presets", "outage"]).stdout,
     )
     .unwrap();

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Translation;
+use super::{Translation, after};
 use crate::config::ConfigError;
 use crate::config::document::{Document, LARGEST_DOCUMENT, Node};
 use crate::config::file::read_bytes;
@@ -16,16 +16,15 @@ const MAIN_FILES: [&str; 4] =
 /// For all the `@file` bodies of a config together, since each is held in memory.
 const MOST_BODY_BYTES: u64 = LARGEST_DOCUMENT;
 
-/// What follows `token` in `path`, if it starts with that in any case.
-fn after<'a>(token: &str, path: &'a str) -> Option<&'a str> {
-    let (start, rest) = path.split_at_checked(token.len())?;
-    start.eq_ignore_ascii_case(token).then(|| rest.trim_start_matches(['/', '\\']))
+/// What follows the name of one of Dev Proxy's folders in `path`.
+fn inside<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    after(folder, path).map(|rest| rest.trim_start_matches(['/', '\\']))
 }
 
 /// The file that `--config-file` names.
 pub(super) fn main_file(typed: &Path) -> Result<PathBuf, ConfigError> {
     let text = typed.to_string_lossy();
-    let path = if let Some(rest) = after(APP_FOLDER, &text) {
+    let path = if let Some(rest) = inside(APP_FOLDER, &text) {
         let program = which::which("devproxy").ok().and_then(|path| path.canonicalize().ok());
         let folder = program.as_deref().and_then(Path::parent).ok_or_else(|| {
             ConfigError(format!(
@@ -34,7 +33,7 @@ pub(super) fn main_file(typed: &Path) -> Result<PathBuf, ConfigError> {
             ))
         })?;
         folder.join(rest)
-    } else if let Some(rest) = after(DATA_FOLDER, &text) {
+    } else if let Some(rest) = inside(DATA_FOLDER, &text) {
         let base = etcetera::base_strategy::choose_native_strategy()
             .map_err(|error| ConfigError(format!("{text}: {error}; give the file's own path")))?;
         dotnet_data_folder(&base).join("dev-proxy").join(rest)
@@ -75,7 +74,7 @@ impl Translation<'_> {
     /// The file that `place` names as `written`, which is relative to `base`.
     fn locate(&mut self, place: &Node, written: &str, base: &Path) -> Result<PathBuf, ConfigError> {
         let name = written.trim().replace('\\', "/");
-        let path = match after(APP_FOLDER, &name).or_else(|| after(DATA_FOLDER, &name)) {
+        let path = match inside(APP_FOLDER, &name).or_else(|| inside(DATA_FOLDER, &name)) {
             // A config that lies in one of Dev Proxy's folders, or was copied from there, has its
             // files beside it under some ending of their path.
             Some(rest) => {

@@ -222,6 +222,12 @@ impl Translation<'_> {
     }
 }
 
+/// What follows `token` in `text`, if it starts with that in any case.
+fn after<'a>(token: &str, text: &'a str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(token.len())?;
+    start.eq_ignore_ascii_case(token).then_some(rest)
+}
+
 fn enabled_plugins<'a>(root: &Node<'a>) -> Result<Vec<Node<'a>>, ConfigError> {
     let (list, mut enabled) = (root.get("plugins"), Vec::new());
     if list.is_absent() {

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::Translation;
+use super::{Translation, after};
 use crate::config::ConfigError;
 use crate::config::document::Node;
 use crate::config::imported::is_plain;
-use crate::traffic::{Canned, Case, Count, Micros, OneOrMany, Span};
+use crate::traffic::{Canned, Case, Count, Micros, OneOrMany, Replies, Span};
 
 const DYNAMIC: &str = "@dynamic";
 /// Dev Proxy fills these in from the request, so one names no file.
@@ -17,12 +17,6 @@ const PLACEHOLDER: &str = "@request.body";
 const RECOMPUTED: [&str; 5] =
     ["content-length", "transfer-encoding", "connection", "keep-alive", "date"];
 pub(super) const LONGEST_WAIT_SECONDS: u64 = 365 * 86_400;
-
-/// What follows `@dynamic` in a header's value, if it starts with that in any case.
-fn after_dynamic(value: &str) -> Option<&str> {
-    let (start, rest) = value.split_at_checked(DYNAMIC.len())?;
-    start.eq_ignore_ascii_case(DYNAMIC).then_some(rest)
-}
 
 /// Dev Proxy sends only the headers that a file lists, so no `content-type` is to be implied.
 pub(super) fn as_written(mut reply: Canned) -> Canned {
@@ -80,9 +74,10 @@ impl Translation<'_> {
         Ok(reply)
     }
 
-    fn finish(&mut self, reply: Canned, place: &Node) -> Canned {
+    /// Completes a reply in which no `@dynamic` should be left.
+    fn completed(&mut self, reply: Canned, place: &Node) -> Canned {
         for (name, values) in &reply.headers.0 {
-            if values.iter().any(|value| after_dynamic(value).is_some()) {
+            if values.iter().any(|value| after(DYNAMIC, value).is_some()) {
                 self.note(place, format!("`{name}: {DYNAMIC}` is sent as it is written; it becomes a wait only in the retry header of an error or a limit"));
             }
         }
@@ -108,7 +103,7 @@ impl Translation<'_> {
             for response in error.get("responses").items() {
                 let mut reply = self.response(&response, 400, Some(folder))?;
                 let values = reply.headers.0.get("retry-after").into_iter().flat_map(|v| v.iter());
-                if let Some(rest) = values.filter_map(|value| after_dynamic(value)).next_back() {
+                if let Some(rest) = values.filter_map(|value| after(DYNAMIC, value)).next_back() {
                     let stated = rest.trim().strip_prefix('=').and_then(|n| n.trim().parse().ok());
                     let stated = stated.filter(|seconds| *seconds <= LONGEST_WAIT_SECONDS);
                     if stated.is_none() && !rest.is_empty() {
@@ -117,7 +112,7 @@ impl Translation<'_> {
                     reply.retry_after = Some(Span(Micros::secs(stated.unwrap_or(usual_wait))));
                     reply.headers.0.remove("retry-after");
                 }
-                replies.push(self.finish(reply, &response));
+                replies.push(self.completed(reply, &response));
             }
             if replies.is_empty() {
                 self.note(
@@ -125,12 +120,9 @@ impl Translation<'_> {
                     "it has no `responses`, so the requests that it matches never fail",
                 );
             }
-            let selector = self.request(&error.get("request"), None)?;
-            cases.extend(selector.map(|selector| Case {
-                selector,
-                nth: None,
-                replies: replies.into(),
-            }));
+            let replies = Replies::from(replies);
+            let case = |selector| Case { selector, nth: None, replies: replies.clone() };
+            cases.extend(self.request(&error.get("request"), None)?.into_iter().map(case));
         }
         Ok(cases)
     }
@@ -152,13 +144,10 @@ impl Translation<'_> {
                     "its `@request` placeholders are sent as they are written",
                 );
             }
-            let replies = self.finish(reply, &response).into();
+            let replies = Replies::from(self.completed(reply, &response));
             let nth = request.get("nth").whole(1, Count::MAX.0)?.map(Count);
-            cases.extend(self.request(&request, Some("GET"))?.map(|selector| Case {
-                selector,
-                nth,
-                replies,
-            }));
+            let case = |selector| Case { selector, nth, replies: replies.clone() };
+            cases.extend(self.request(&request, Some("GET"))?.into_iter().map(case));
         }
         Ok(cases)
     }
@@ -183,9 +172,9 @@ impl Translation<'_> {
             reply.headers.0.insert(retry_header.into(), OneOrMany::default());
         }
         let values = reply.headers.0.get_mut(retry_header).into_iter().flat_map(|v| &mut v.0);
-        for value in values.filter(|value| after_dynamic(value).is_some()) {
+        for value in values.filter(|value| after(DYNAMIC, value).is_some()) {
             *value = Canned::WAIT.into();
         }
-        Ok(self.finish(reply, root))
+        Ok(self.completed(reply, root))
     }
 }

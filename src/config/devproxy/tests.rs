@@ -93,6 +93,21 @@ fn a_body_that_is_one_placeholder_names_no_file() {
 }
 
 #[test]
+fn a_body_fragment_is_not_asked_of_a_get() {
+    let main = config(plugins::RANDOM_ERRORS, json!({}));
+    let asked = |method: Value| {
+        let request = json!({"url": "*", "method": method, "bodyFragment": "rush"});
+        let errors = json!({"errors": [{"request": request, "responses": [{}]}]});
+        let (settings, _) = with_errors(&main, &errors.to_string()).unwrap();
+        let cases = settings.faults[0].case.iter();
+        cases.map(|case| case.selector.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(asked(json!("get")), ["GET *"]);
+    assert_eq!(asked(json!("PUT")), ["PUT * with `rush` in the body"]);
+    assert_eq!(asked(Value::Null), ["GET *", "* with `rush` in the body"]);
+}
+
+#[test]
 fn a_broken_file_is_an_error_that_names_the_place() {
     let errors = |section, errors| with_errors(&config(plugins::RANDOM_ERRORS, section), errors);
     let custom = config("RateLimitingPlugin", json!({"whenLimitExceeded": "custom"}));

@@ -30,12 +30,12 @@ impl Translation<'_> {
         Ok(urls)
     }
 
-    /// The `request` of an error or a mock. None if it can match nothing.
+    /// The `request` of an error or a mock, as the selectors of which one must match.
     pub(super) fn request(
         &mut self,
         request: &Node,
         usual_method: Option<&str>,
-    ) -> Result<Option<Selector>, ConfigError> {
+    ) -> Result<Vec<Selector>, ConfigError> {
         let place = request.clone().object()?.get("url");
         let url = UrlPattern::from(place.required()?);
         let negated = url
@@ -43,16 +43,25 @@ impl Translation<'_> {
             .then(|| "`!` excludes in `urlsToWatch` only, so this matches no URL".into());
         if let Some(problem) = url.check().err().or(negated) {
             self.note(&place, problem);
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let method = request.get("method").word()?.or(usual_method.map(String::from));
-        Ok(Some(Selector {
+        let stated = Selector {
             url: OneOrMany::one(url),
             exact_case: true,
             method: OneOrMany(method.iter().map(|method| method.to_uppercase()).collect()),
             body_has: request.get("bodyFragment").text()?,
             ..Selector::default()
-        }))
+        };
+        // Dev Proxy looks for no `bodyFragment` in a GET.
+        let get = Selector { method: OneOrMany::one("GET"), body_has: None, ..stated.clone() };
+        Ok(if stated.method == get.method {
+            vec![get]
+        } else if stated.method.is_empty() && stated.body_has.is_some() {
+            vec![get, stated]
+        } else {
+            vec![stated]
+        })
     }
 }
 
