@@ -106,7 +106,7 @@ pub fn run(location: &Location, mut args: Args) -> anyhow::Result<ExitCode> {
     args.fill_in_defaults();
     let serve = &args.serve;
     let own_plans = own_plans(serve, &serve.flags()?);
-    let backdrop = backdrop(&own_plans)?;
+    let urls_and_mocks = urls_and_mocks(&own_plans)?;
     let asked =
         |drill: &Drill| args.drill.contains(drill) || args.drill.len() + own_plans.len() == 0;
     let drills: Vec<Drill> = Drill::ALL.iter().copied().filter(asked).collect();
@@ -128,7 +128,7 @@ pub fn run(location: &Location, mut args: Args) -> anyhow::Result<ExitCode> {
             let mut options = serve.resolve(&location, launcher.authority.clone())?;
             (options.presets, options.flags) = (plan.presets.clone(), plan.flags.clone());
             if plan.presets.is_empty() && plan.flags.dev_proxy.is_none() {
-                options.flags.layer.layer(backdrop.clone());
+                options.flags.layer.layer(urls_and_mocks.clone());
             }
             options.record = serve.record.as_deref().map(|path| recording_of(plan, path));
             options.proxy.salt = Some(salt);
@@ -182,7 +182,7 @@ fn own_plans(serve: &ServeOptions, flags: &Flags) -> Vec<Plan> {
 }
 
 /// The URLs and mocks of the user's own plans, without which the app may not run cleanly at all.
-fn backdrop(plans: &[Plan]) -> Result<Settings, ConfigError> {
+fn urls_and_mocks(plans: &[Plan]) -> Result<Settings, ConfigError> {
     let mut all = Settings::default();
     for (index, plan) in plans.iter().enumerate() {
         let Settings { watch, mocks, notes, .. } = plan.flags.resolve(&plan.presets)?.settings;

@@ -21,7 +21,7 @@ const TOPICS: [&str; 5] =
     ["a late delivery", "a double charge", "a lost password", "a damaged parcel", "a refund"];
 
 #[derive(Clone)]
-struct App {
+struct DemoClient {
     handle: Handle,
     http: Client<HttpConnector, Full<Bytes>>,
     name: &'static str,
@@ -39,7 +39,7 @@ enum Answer {
 pub fn start(handle: &Handle) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let http = Client::builder(TokioExecutor::new()).build_http();
-    let app = |name, max_tokens, small| App {
+    let app = |name, max_tokens, small| DemoClient {
         handle: handle.clone(),
         http: http.clone(),
         name,
@@ -61,16 +61,16 @@ pub fn start(handle: &Handle) -> std::io::Result<()> {
     Ok(())
 }
 
-impl App {
+impl DemoClient {
     /// One call at a time. It waits as long as it is told, and stops when waiting cannot help.
     async fn chat(self, rest: Duration) {
         for ticket in 1.. {
-            for tries in 0..6 {
-                match self.send(ticket, tries).await {
+            for retries in 0..6 {
+                match self.send(ticket, retries).await {
                     Answer::Done => break,
                     Answer::Refused(Advice::Wait, hint) => {
                         let backoff = Micros::from_secs_f64(
-                            rand::random_range(0.6..1.0) * f64::from(1 << tries),
+                            rand::random_range(0.6..1.0) * f64::from(1 << retries),
                         );
                         sleep(hint.unwrap_or(backoff).into()).await;
                     }
@@ -91,8 +91,8 @@ impl App {
             for job in 0..11 {
                 let app = self.clone();
                 tokio::spawn(async move {
-                    for tries in 0..3 {
-                        if matches!(app.send(batch * 1_000 + job, tries).await, Answer::Done) {
+                    for retries in 0..3 {
+                        if matches!(app.send(batch * 1_000 + job, retries).await, Answer::Done) {
                             break;
                         }
                         sleep(Duration::from_millis(150)).await;
@@ -117,7 +117,7 @@ impl App {
             .unwrap_or_default()
     }
 
-    async fn send(&self, ticket: u64, tries: u32) -> Answer {
+    async fn send(&self, ticket: u64, retries: u32) -> Answer {
         let topic = TOPICS[ticket as usize % TOPICS.len()];
         let thread = format!("The customer has written again about {topic}. ")
             .repeat(20 + ticket as usize * 7 % 30);
@@ -156,7 +156,7 @@ impl App {
             .header("content-type", "application/json")
             .header("user-agent", self.name)
             .header("authorization", format!("Bearer demo-{}", self.name))
-            .header("x-stainless-retry-count", tries);
+            .header("x-stainless-retry-count", retries);
         let answered = async {
             let (head, body) =
                 self.http.request(request.body(body.to_string().into())?).await?.into_parts();

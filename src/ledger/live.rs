@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::scope::{Carrier, ScopeFold, newest_levels};
-use super::{Flow, Note, Notice, Row, Snapshot, Totals, notices};
+use super::audit::Circumstances;
+use super::scope::{KeptEvent, ScopeFold, newest_levels};
+use super::{Flow, Note, Row, Snapshot, Totals};
 use crate::traffic::text::counted;
 use crate::traffic::{
     Arrival, Attempt, AttemptId, Author, Command, Event, Micros, Outcome, RunInfo, State,
@@ -30,26 +31,23 @@ struct Open {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Live {
     /// How many events have been applied.
-    order: u64,
-    state: State,
+    events: u64,
     scopes: Vec<ScopeFold>,
     scope_numbers: FxHashMap<Arc<str>, usize>,
     open: FxHashMap<AttemptId, Open>,
     totals: Totals,
     rows: VecDeque<Row>,
     notes: VecDeque<Note>,
-    notices: Vec<Notice>,
-    lost_events: u64,
     /// An attempt that began before this may have ended unseen.
     last_gap: Micros,
 }
 
 impl Live {
     pub fn apply(&mut self, event: &Event) {
-        if let Event::Command { command: Command::Reset, .. } = event {
-            *self = Self { order: self.order, ..Self::default() };
+        if event.is_reset() {
+            *self = Self { events: self.events, ..Self::default() };
         }
-        self.order += 1;
+        self.events += 1;
         match event {
             Event::Begin(arrival) => self.begin(arrival),
             Event::End(outcome) => self.end(outcome),
@@ -62,8 +60,8 @@ impl Live {
                 }
                 if let Some(open) = self.open.get(id) {
                     let (levels, headers) = (levels.clone(), headers.clone());
-                    let carrier = Carrier::Other { at: *at, levels, headers };
-                    self.scopes[open.scope].observe(self.order, carrier);
+                    let kept = KeptEvent::Other { at: *at, levels, headers };
+                    self.scopes[open.scope].observe(self.events, kept);
                 }
             }
             Event::Checkpoint { at, state } => self.restate(*at, state),
@@ -73,11 +71,8 @@ impl Live {
                 }
                 self.restate(*at, state);
             }
-            Event::Gap { at, lost } => {
-                self.lost_events = self.lost_events.saturating_add(*lost);
-                self.last_gap = *at;
-            }
-            _ => notices::note(&mut self.notices, event),
+            Event::Gap { at, .. } => self.last_gap = *at,
+            _ => {}
         }
         if let Some(text) = describe(event) {
             if self.notes.len() == MOST_NOTES {
@@ -90,11 +85,12 @@ impl Live {
     fn begin(&mut self, arrival: &Arc<Arrival>) {
         let flow = Flow { requests: 1, reserved: arrival.reserved, ..Flow::default() };
         let scope = self.scope_number(&arrival.scope);
-        self.scopes[scope].begin(self.order, arrival, &flow);
+        self.scopes[scope].begin(self.events, arrival, &flow);
         self.totals.add_flow(&flow);
 
         if self.open.len() >= MOST_OPEN {
-            self.forget_older_half_of_open();
+            // Only ends lost from the events can fill it.
+            self.open.retain(|id, _| arrival.id.abs_diff(*id) < MOST_OPEN as u64 / 2);
         }
         self.open.insert(arrival.id, Open { scope, began: arrival.at, reserved: arrival.reserved });
         if self.rows.len() == MOST_ROWS {
@@ -103,15 +99,6 @@ impl Live {
         let attempt = Attempt { arrival: arrival.clone(), outcome: None };
         let heard_at = arrival.at;
         self.rows.push_back(Row { attempt, delivered: 0, head_at: None, heard_at, link: None });
-
-        if let Some(id) = &arrival.fault_id {
-            self.state.faults.retain_mut(|active| {
-                if active.fault.id == *id {
-                    active.left = active.left.map(|left| left.saturating_sub(1));
-                }
-                active.left != Some(0)
-            });
-        }
     }
 
     fn end(&mut self, outcome: &Arc<Outcome>) {
@@ -126,7 +113,7 @@ impl Live {
             estimated: usage.estimated,
             ..Flow::default()
         };
-        self.scopes[open.scope].end(self.order, outcome, &flow);
+        self.scopes[open.scope].end(self.events, outcome, &flow);
         self.totals.add_flow(&flow);
         self.totals.add_outcome(outcome);
         if let Some(row) = self.row(outcome.id) {
@@ -138,14 +125,13 @@ impl Live {
     fn restate(&mut self, at: Micros, state: &State) {
         for scope in &mut self.scopes {
             if state.scopes.iter().all(|stated| stated.scope != *scope.name()) {
-                scope.restate(self.order, at, &[]);
+                scope.restate(self.events, at, &[]);
             }
         }
         for stated in &state.scopes {
             let scope = self.scope_number(&stated.scope);
-            self.scopes[scope].restate(self.order, at, &stated.levels);
+            self.scopes[scope].restate(self.events, at, &stated.levels);
         }
-        self.state = State { scopes: Vec::new(), ..state.clone() };
     }
 
     fn scope_number(&mut self, name: &Arc<str>) -> usize {
@@ -172,38 +158,30 @@ impl Live {
         self.rows.get_mut(index)
     }
 
-    fn forget_older_half_of_open(&mut self) {
-        let mut ids: Vec<AttemptId> = self.open.keys().copied().collect();
-        let (_, &mut middle, _) = ids.select_nth_unstable(MOST_OPEN / 2);
-        self.open.retain(|id, _| *id >= middle);
-    }
-
     pub fn events(&self) -> u64 {
-        self.order
+        self.events
     }
 
-    pub fn snapshot(&self, info: &RunInfo, now: Micros) -> Snapshot {
+    pub fn snapshot(&self, info: &RunInfo, circumstances: &Circumstances, now: Micros) -> Snapshot {
         let mut in_flight = vec![0; self.scopes.len()];
         for open in self.open.values().filter(|open| open.began >= self.last_gap) {
             in_flight[open.scope] += 1;
         }
         let limiters = newest_levels(&self.scopes);
-        let mut state = self.state.clone();
-        state.faults.retain(|active| active.until.is_none_or(|until| until > now));
-        state.scopes = self.scopes.iter().map(|scope| scope.levels(&limiters, now)).collect();
+        let levels = self.scopes.iter().map(|scope| scope.levels(&limiters, now)).collect();
         Snapshot {
             info: info.clone(),
             now,
-            state,
+            state: State { scopes: levels, ..circumstances.state_at(now) },
             scopes: (self.scopes.iter().zip(&in_flight))
                 .map(|(scope, in_flight)| scope.snapshot(&limiters, *in_flight, now))
                 .collect(),
             totals: Totals { in_flight: in_flight.iter().sum(), ..self.totals.clone() },
             rows: self.rows.iter().cloned().collect(),
             notes: self.notes.iter().cloned().collect(),
-            notices: self.notices.clone(),
-            events: self.order,
-            lost_events: self.lost_events,
+            notices: circumstances.notices.all(),
+            events: self.events,
+            lost_events: circumstances.lost_events,
             ..Snapshot::default()
         }
     }

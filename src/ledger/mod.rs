@@ -50,14 +50,14 @@ impl Ledger {
 
     /// A snapshot with no findings, which take judging every open call.
     pub fn glance(&self, now: Micros) -> Snapshot {
-        let mut snapshot = self.live.snapshot(&self.info, now);
+        let mut snapshot = self.live.snapshot(&self.info, self.audit.circumstances(), now);
         self.link(&mut snapshot.rows);
         Snapshot { calls: self.audit.recent_calls(now), ..snapshot }
     }
 
     /// The audit is asked about retries only, and has forgotten the calls of the older ones.
     fn link(&self, rows: &mut [Row]) {
-        let mut tries: FxHashMap<CallId, u32> = FxHashMap::default();
+        let mut numbers: FxHashMap<CallId, u32> = FxHashMap::default();
         for row in rows {
             let call = self.audit.call_of(row.id());
             let first = Link { call, number: 1, inferred: false, note: None };
@@ -65,7 +65,7 @@ impl Ledger {
                 row.link = Some(first);
                 continue;
             }
-            let number = tries.entry(call).or_insert(1);
+            let number = numbers.entry(call).or_insert(1);
             let link = self.audit.link(row.id()).unwrap_or(Link { number: *number + 1, ..first });
             *number = link.number;
             row.link = Some(link);

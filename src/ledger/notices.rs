@@ -57,22 +57,35 @@ impl Notice {
     }
 }
 
-/// Counts `event` in `notices`, which are kept with the latest last.
-pub(super) fn note(notices: &mut Vec<Notice>, event: &Event) {
-    let (kind, subject, detail) = match event {
-        Event::Tunnel { host, fate, detail, .. } => {
-            (NoticeKind::Unwatched(*fate), host, detail.as_ref())
+/// The latest last.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Notices(Vec<Notice>);
+
+impl Notices {
+    pub fn apply(&mut self, event: &Event) {
+        let (kind, subject, detail) = match event {
+            Event::Tunnel { host, fate, detail, .. } => {
+                (NoticeKind::Unwatched(*fate), host, detail.as_ref())
+            }
+            Event::Handshake { host, detail, .. } => (NoticeKind::Handshake, host, Some(detail)),
+            Event::Problem { message, .. } => (NoticeKind::Problem, message, None),
+            _ => return,
+        };
+        let notices = &mut self.0;
+        let earlier = notices.iter().position(|seen| seen.kind == kind && seen.subject == *subject);
+        let count = earlier.map_or(0, |index| notices.remove(index).count) + 1;
+        if notices.len() == MOST_NOTICES {
+            // A browser's worth of hosts must not push out a failure.
+            let passed = notices.iter().position(|seen| !seen.is_trouble());
+            let unwatched =
+                || notices.iter().position(|seen| matches!(seen.kind, NoticeKind::Unwatched(_)));
+            notices.remove(passed.or_else(unwatched).unwrap_or(0));
         }
-        Event::Handshake { host, detail, .. } => (NoticeKind::Handshake, host, Some(detail)),
-        Event::Problem { message, .. } => (NoticeKind::Problem, message, None),
-        _ => return,
-    };
-    let earlier = notices.iter().position(|seen| seen.kind == kind && seen.subject == *subject);
-    let count = earlier.map_or(0, |index| notices.remove(index).count) + 1;
-    if notices.len() == MOST_NOTICES {
-        // A browser's worth of passing hosts must not push out a failure.
-        notices.remove(notices.iter().position(|seen| !seen.is_trouble()).unwrap_or(0));
+        let (subject, detail) = (subject.clone(), detail.cloned());
+        notices.push(Notice { kind, subject, detail, count, last_at: event.at() });
     }
-    let (subject, detail) = (subject.clone(), detail.cloned());
-    notices.push(Notice { kind, subject, detail, count, last_at: event.at() });
+
+    pub fn all(&self) -> Vec<Notice> {
+        self.0.clone()
+    }
 }

@@ -71,13 +71,13 @@ impl Scope {
 
 /// The event that last told of some levels or headers. Holding it whole saves a copy.
 #[derive(Debug, Clone)]
-pub(super) enum Carrier {
+pub(super) enum KeptEvent {
     Begin(Arc<Arrival>),
     End(Arc<Outcome>),
     Other { at: Micros, levels: Vec<Level>, headers: Headers },
 }
 
-impl Carrier {
+impl KeptEvent {
     fn levels(&self) -> (Micros, &[Level]) {
         match self {
             Self::Begin(arrival) => (arrival.at, &arrival.levels),
@@ -105,9 +105,9 @@ pub(super) type Limiters<'a> = FxHashMap<(&'a str, &'a str, Dimension), (Micros,
 
 pub(super) fn newest_levels(scopes: &[ScopeFold]) -> Limiters<'_> {
     let mut told: Vec<_> = scopes.iter().filter_map(|scope| scope.levels.as_ref()).collect();
-    told.sort_by_key(|(order, _)| *order);
-    let levels = told.into_iter().flat_map(|(_, carrier)| {
-        let (at, levels) = carrier.levels();
+    told.sort_by_cached_key(|(event_number, _)| *event_number);
+    let levels = told.into_iter().flat_map(|(_, event)| {
+        let (at, levels) = event.levels();
         levels.iter().map(move |level| (limiter_of(level), (at, level)))
     });
     levels.collect()
@@ -122,8 +122,8 @@ pub(super) struct ScopeFold {
     name: Arc<str>,
     latest: Option<Arc<Arrival>>,
     /// With the number of the event, since several events can share a microsecond.
-    levels: Option<(u64, Carrier)>,
-    headers: Option<Carrier>,
+    levels: Option<(u64, KeptEvent)>,
+    headers: Option<KeptEvent>,
     /// The latest outcome that has the provider's own headers.
     from_provider: Option<Arc<Outcome>>,
     /// The latest refusal since the settings last changed.
@@ -144,18 +144,18 @@ impl ScopeFold {
         &self.name
     }
 
-    pub fn begin(&mut self, order: u64, arrival: &Arc<Arrival>, flow: &Flow) {
+    pub fn begin(&mut self, event_number: u64, arrival: &Arc<Arrival>, flow: &Flow) {
         if self.samples.back().is_none_or(|last| arrival.at - last.at >= Micros::SECOND) {
             while self.samples.pop_front_if(|old| arrival.at - old.at > TREND).is_some() {}
             self.samples.push_back(arrival.clone());
         }
         self.latest = Some(arrival.clone());
-        self.levels = Some((order, Carrier::Begin(arrival.clone())));
+        self.levels = Some((event_number, KeptEvent::Begin(arrival.clone())));
         self.count(arrival.at, flow);
     }
 
-    pub fn end(&mut self, order: u64, outcome: &Arc<Outcome>, flow: &Flow) {
-        self.observe(order, Carrier::End(outcome.clone()));
+    pub fn end(&mut self, event_number: u64, outcome: &Arc<Outcome>, flow: &Flow) {
+        self.observe(event_number, KeptEvent::End(outcome.clone()));
         let newer = |seen: &Arc<Outcome>| head_at(seen) <= head_at(outcome);
         if !providers_headers(outcome).is_empty() && self.from_provider.as_ref().is_none_or(newer) {
             self.from_provider = Some(outcome.clone());
@@ -167,35 +167,35 @@ impl ScopeFold {
         self.count(outcome.at, flow);
     }
 
-    /// Keeps the levels and headers that `carrier` has, if any.
-    pub fn observe(&mut self, order: u64, carrier: Carrier) {
+    /// Keeps the levels and headers that `event` has, if any.
+    pub fn observe(&mut self, event_number: u64, event: KeptEvent) {
         // A long stream ends with headers that later replies have already overtaken.
-        let sent = |carrier: &Carrier| carrier.headers().map(|(at, _)| at);
-        if sent(&carrier).is_some() && sent(&carrier) >= self.headers.as_ref().and_then(sent) {
-            self.headers = Some(carrier.clone());
+        let sent = |event: &KeptEvent| event.headers().map(|(at, _)| at);
+        if sent(&event).is_some() && sent(&event) >= self.headers.as_ref().and_then(sent) {
+            self.headers = Some(event.clone());
         }
-        if !carrier.levels().1.is_empty() {
-            self.levels = Some((order, carrier));
+        if !event.levels().1.is_empty() {
+            self.levels = Some((event_number, event));
         }
     }
 
     /// Takes the levels that a change of settings left.
-    pub fn restate(&mut self, order: u64, at: Micros, levels: &[Level]) {
-        if let Some((_, carrier)) = &self.levels {
+    pub fn restate(&mut self, event_number: u64, at: Micros, levels: &[Level]) {
+        if let Some((_, event)) = &self.levels {
             for &dimension in Dimension::ALL {
                 let setting = |levels: &[Level]| {
                     let same = levels.iter().filter(|level| level.dimension == dimension);
                     same.map(|level| level.configured).min()
                 };
-                let configured = setting(carrier.levels().1);
+                let configured = setting(event.levels().1);
                 if configured != setting(levels) {
                     self.past_limits.push_back(PastLimit { until: at, dimension, configured });
                 }
             }
             self.past_limits.drain(..self.past_limits.len().saturating_sub(MOST_PAST_LIMITS));
         }
-        let carrier = Carrier::Other { at, levels: levels.to_vec(), headers: Headers::default() };
-        self.levels = Some((order, carrier));
+        let event = KeptEvent::Other { at, levels: levels.to_vec(), headers: Headers::default() };
+        self.levels = Some((event_number, event));
     }
 
     /// What came before a command says nothing of the limits after it.
@@ -219,7 +219,9 @@ impl ScopeFold {
             now - outcome.at < wait.unwrap_or_default().clamp(REFUSAL_LASTS.0, REFUSAL_LASTS.1)
         });
         let mut gauges = self.gauges(limiters, &last_minute, now);
-        if let Some(gauge) = refused.as_ref().and_then(|outcome| culprit(&mut gauges, outcome)) {
+        if let Some(gauge) =
+            refused.as_ref().and_then(|outcome| refusing_gauge(&mut gauges, outcome))
+        {
             gauge.refusing = true;
         }
         Scope {
@@ -227,7 +229,7 @@ impl ScopeFold {
             target: self.latest.as_ref().map(|arrival| arrival.target.clone()),
             gauges,
             refused,
-            headers: self.headers.as_ref().and_then(Carrier::headers).and_then(seen),
+            headers: self.headers.as_ref().and_then(KeptEvent::headers).and_then(seen),
             upstream_headers: (self.from_provider.as_ref())
                 .and_then(|outcome| seen((head_at(outcome), &outcome.upstream_headers))),
             last_minute,
@@ -239,7 +241,7 @@ impl ScopeFold {
 
     /// Our limiters as they stand at `now`.
     pub fn levels(&self, limiters: &Limiters, now: Micros) -> ScopeLevels {
-        let own = self.levels.as_ref().map_or(&[][..], |(_, carrier)| carrier.levels().1);
+        let own = self.levels.as_ref().map_or(&[][..], |(_, event)| event.levels().1);
         let newest = own.iter().filter_map(|level| limiters.get(&limiter_of(level)));
         let levels = newest.map(|(at, level)| level.after(now - *at)).collect();
         ScopeLevels { scope: self.name.clone(), levels }
@@ -276,7 +278,7 @@ impl ScopeFold {
         if !no_tokens && !has(&gauges, &[Dimension::Tpm, Dimension::Itpm, Dimension::Provisioned]) {
             gauges.push(Gauge::measured(Dimension::Tpm, last_minute));
         }
-        gauges.sort_by_key(|gauge| gauge.dimension);
+        gauges.sort_by_cached_key(|gauge| gauge.dimension as u64);
         gauges
     }
 
@@ -297,7 +299,7 @@ impl ScopeFold {
             known && !(split && reading.label == "tokens")
         });
         // Of two limits on one dimension, such as an organisation's and a project's, the tighter.
-        readings.sort_by_key(|reading| reading.remaining.unwrap_or(u64::MAX));
+        readings.sort_by_cached_key(|reading| reading.remaining.unwrap_or(u64::MAX));
         readings
             .iter()
             .map(|reading| Gauge::of_reading(reading, age, &self.activity, now))
@@ -306,10 +308,10 @@ impl ScopeFold {
 }
 
 /// The fullest of the gauges that could have caused this refusal.
-fn culprit<'a>(gauges: &'a mut [Gauge], outcome: &Outcome) -> Option<&'a mut Gauge> {
+fn refusing_gauge<'a>(gauges: &'a mut [Gauge], outcome: &Outcome) -> Option<&'a mut Gauge> {
     use Dimension as D;
     let refusal = outcome.refusal.as_ref()?;
-    let suspects: &[Dimension] = match refusal.cause {
+    let dimensions: &[Dimension] = match refusal.cause {
         Cause::RequestsRate => &[D::Rpm, D::Requests],
         Cause::TokensRate => &[D::Tpm, D::Itpm, D::Otpm, D::InputTokens, D::OutputTokens],
         Cause::InputTokensRate => &[D::Itpm, D::InputTokens],
@@ -332,7 +334,7 @@ fn culprit<'a>(gauges: &'a mut [Gauge], outcome: &Outcome) -> Option<&'a mut Gau
         _ => return None,
     };
     (gauges.iter_mut())
-        .filter(|gauge| gauge.source == source && suspects.contains(&gauge.dimension))
+        .filter(|gauge| gauge.source == source && dimensions.contains(&gauge.dimension))
         // A hold covers the whole host, and so also scopes whose own limits have room.
         .filter(|gauge| !refusal.held || gauge.fullness() >= Some(0.5))
         .max_by(|a, b| a.fullness().unwrap_or(0.0).total_cmp(&b.fullness().unwrap_or(0.0)))

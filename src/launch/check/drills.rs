@@ -6,15 +6,15 @@ use crate::instance::Flags;
 use crate::ledger::audit::Report;
 use crate::traffic::text::named_enum;
 use crate::traffic::{
-    Api, Arrival, Cause, ClockStart, Count, Fault, FaultKind, Fingerprint, Hint, Limit, Micros,
+    Api, Cause, ClockStart, Count, Event, Fault, FaultKind, Fingerprint, Hint, Limit, Micros,
     Patterns, Selector, Settings, Span,
 };
 
 /// The id of the fault that a drill lifts by the clock.
-pub(super) const SPELL: &str = "spell";
+pub(super) const LASTING_FAULT: &str = "lasting";
 /// Long enough for the usual sleep before a retry, and short enough for a quick suite.
-const GLANCE: Micros = Micros::secs(3);
-const WATCH: Micros = Micros::secs(5);
+const SHORT_WATCH: Micros = Micros::secs(3);
+const USUAL_WATCH: Micros = Micros::secs(5);
 const MOST_ROUTES: usize = 64;
 const MOST_REQUESTS: usize = 10_000;
 
@@ -40,7 +40,7 @@ named_enum!(
 
 /// What the clean run showed of the app.
 #[derive(Debug, Default)]
-pub(super) struct Habits {
+pub(super) struct CleanRun {
     /// Calls to a model, which a list of models or a token count is not.
     calls: u64,
     routes: BTreeSet<String>,
@@ -51,8 +51,9 @@ pub(super) struct Habits {
     pub requests: BTreeMap<Fingerprint, u32>,
 }
 
-impl Habits {
-    pub fn learn(&mut self, request: &Arrival) {
+impl CleanRun {
+    pub fn apply(&mut self, event: &Event) {
+        let Event::Begin(request) = event else { return };
         if request.api == Api::Other {
             self.other_requests = true;
             return;
@@ -72,7 +73,7 @@ impl Habits {
     fn lasting(&self, kind: FaultKind, retry_after: Option<Hint>) -> Fault {
         let routes = self.routes.iter().filter(|_| self.other_requests);
         let selector = Selector { path: Patterns::new(routes), ..Selector::default() };
-        Fault { id: SPELL.into(), selector, retry_after, ..Fault::new(kind) }
+        Fault { id: LASTING_FAULT.into(), selector, retry_after, ..Fault::new(kind) }
     }
 
     /// It has lifted by the time the app sees it, so an app that gives up on it has lost a call.
@@ -81,7 +82,7 @@ impl Habits {
     }
 
     /// Refuses all that comes until it is lifted.
-    fn spell(&self, cause: Cause, retry_after: Option<Hint>) -> Vec<Fault> {
+    fn until_lifted(&self, cause: Cause, retry_after: Option<Hint>) -> Vec<Fault> {
         let kind = FaultKind::Refusal(cause);
         // The last fault listed is the first to strike.
         vec![self.lasting(kind, retry_after), self.once(kind, retry_after)]
@@ -141,6 +142,11 @@ impl Plan {
         }
     }
 
+    /// A drill of the suite is watched for a set time; the user's own settings have none.
+    pub(super) fn is_users_own(&self) -> bool {
+        self.watch.is_none()
+    }
+
     fn new(trouble: &str, faults: Vec<Fault>, watch: Micros, question: &str) -> Self {
         let flags = Flags { layer: Settings { faults, ..Settings::default() }, ..Flags::default() };
         let (trouble, question) = (trouble.to_owned(), question.to_owned());
@@ -149,52 +155,57 @@ impl Plan {
 }
 
 impl Drill {
-    /// The error says why it does not apply. With no `patience`, a stall is only glanced at.
+    /// The error says why it does not apply. With no `patience`, a stall is only watched briefly.
     pub(super) fn plan(
         self,
-        habits: &Habits,
+        clean_run: &CleanRun,
         clean: &Report,
         patience: Option<Micros>,
     ) -> Result<Plan, &'static str> {
         const RECOVERS: &str = "Whether the app recovers";
         const GIVES_UP: &str = "When the app gives up";
         let seconds = |wait| Some(Hint::Exact(Span(Micros::secs(wait))));
-        let lasting = |cause, hint| habits.lasting(FaultKind::Refusal(cause), hint);
+        let lasting = |cause, hint| clean_run.lasting(FaultKind::Refusal(cause), hint);
         let passing = |trouble, cause, hint, lasts_ms| Plan {
             lifts_after: Some(Micros::millis(lasts_ms)),
-            ..Plan::new(trouble, habits.spell(cause, hint), WATCH, RECOVERS)
+            ..Plan::new(trouble, clean_run.until_lifted(cause, hint), USUAL_WATCH, RECOVERS)
         };
         let terminal = |trouble, cause| {
-            Plan::new(trouble, vec![lasting(cause, None)], WATCH, "Whether the app stops for good")
+            Plan::new(
+                trouble,
+                vec![lasting(cause, None)],
+                USUAL_WATCH,
+                "Whether the app stops for good",
+            )
         };
         let broken_stream = |trouble, kind| {
             let question = "Whether the app notices, or replays the stream later";
-            let plan = Plan::new(trouble, vec![habits.once(kind, None)], GLANCE, question);
-            habits.streams.then_some(plan).ok_or("the app does not stream")
+            let plan = Plan::new(trouble, vec![clean_run.once(kind, None)], SHORT_WATCH, question);
+            clean_run.streams.then_some(plan).ok_or("the app does not stream")
         };
         let plan = match self {
             Self::RateLimit => passing("429, retry after 2s", Cause::TokensRate, seconds(2), 1_500),
             Self::SlowDown => passing("slow down, for 1s", Cause::SlowDown, seconds(1), 600),
             Self::Overloaded => passing("overloaded, briefly", Cause::Overloaded, None, 600),
             Self::NoHint => {
-                let faults = habits.spell(Cause::RequestsRate, Some(Hint::Absent));
-                Plan::new("429s with no hint", faults, WATCH, GIVES_UP)
+                let faults = clean_run.until_lifted(Cause::RequestsRate, Some(Hint::Absent));
+                Plan::new("429s with no hint", faults, USUAL_WATCH, GIVES_UP)
             }
             Self::LongHint => {
                 // An early retry gets through, so that the app can end and leave no doubt about it.
-                let count = Some(Count(habits.calls.max(1)));
+                let count = Some(Count(clean_run.calls.max(1)));
                 let faults = vec![Fault { count, ..lasting(Cause::TokensRate, Some(Hint::LONG)) }];
                 Plan::new(
                     "429, retry after 90s",
                     faults,
-                    GLANCE,
+                    SHORT_WATCH,
                     "Whether the app waits all of 90s",
                 )
             }
             Self::Sustained => {
                 let faults = vec![lasting(Cause::RequestsRate, seconds(1))];
                 let steady_pace = Micros::millis(1_250);
-                Plan { steady_pace, ..Plan::new("429s without end", faults, WATCH, GIVES_UP) }
+                Plan { steady_pace, ..Plan::new("429s without end", faults, USUAL_WATCH, GIVES_UP) }
             }
             Self::SpendLimit => terminal("spend limit reached", Cause::SpendLimit),
             Self::TooLarge => terminal("request too large", Cause::RequestTooLarge),
@@ -202,17 +213,21 @@ impl Drill {
             Self::StreamCut => broken_stream("connection drops", FaultKind::StreamCut)?,
             Self::StreamTruncate => broken_stream("stream ends early", FaultKind::StreamTruncate)?,
             Self::Stall => {
-                let kind = if habits.streams { FaultKind::StreamStall } else { FaultKind::Hang };
-                let watch = patience.map_or(GLANCE, |patience| patience + Micros::SECOND);
+                let kind = if clean_run.streams { FaultKind::StreamStall } else { FaultKind::Hang };
+                let watch = patience.map_or(SHORT_WATCH, |patience| patience + Micros::SECOND);
                 let question = "Whether the app has a timeout (`--patience 30s` waits to see)";
-                Plan::new("reply goes silent", vec![habits.once(kind, None)], watch, question)
+                Plan::new("reply goes silent", vec![clean_run.once(kind, None)], watch, question)
             }
-            Self::TightLimits if habits.calls < 2 => return Err("the app makes a single call"),
+            Self::TightLimits if clean_run.calls < 2 => return Err("the app makes a single call"),
             Self::TightLimits => {
                 let question = "Whether all the work gets done";
-                let mut plan =
-                    Plan::new("limits just too low", Vec::new(), WATCH + WATCH, question);
-                plan.flags.layer.limits.push(habits.tight_limit(clean));
+                let mut plan = Plan::new(
+                    "limits just too low",
+                    Vec::new(),
+                    USUAL_WATCH + USUAL_WATCH,
+                    question,
+                );
+                plan.flags.layer.limits.push(clean_run.tight_limit(clean));
                 plan
             }
         };

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 pub use drills::{Drill, Plan};
 
-use self::drills::{Habits, SPELL};
+use self::drills::{CleanRun, LASTING_FAULT};
 use self::watch::{Next, Watch};
 use super::{App, Launcher, Streams};
-use crate::instance::{self, Handle};
+use crate::instance::{self, Handle, Instance};
 use crate::ledger::audit::{CallState, Report, Rule, Verdict};
 use crate::report::suite::{Skipped, Suite, Trial};
 use crate::traffic::{Command, Event, Micros, Upstream};
@@ -52,25 +52,25 @@ pub struct Check<'a> {
 }
 
 /// How a run ended.
-enum Ending {
+enum RunEnd {
     Exited(ExitStatus),
     Answered,
     Unanswered(Micros),
 }
 
-/// The clean run learns the app's habits, and each drill is judged in their light.
-enum Lesson<'a> {
-    Learn(&'a mut Habits),
-    Apply(&'a Habits),
-}
-
 impl Check<'_> {
     pub fn run(&self) -> anyhow::Result<Suite> {
-        let (started, mut habits) = (Instant::now(), Habits::default());
+        let started = Instant::now();
         let clean = Plan { name: "clean".into(), trouble: "no trouble".into(), ..Plan::default() };
         (self.progress)(Progress::Started { name: &clean.name, run: None });
-        let (mut trial, ending, output) = self.trial(&clean, Lesson::Learn(&mut habits))?;
-        let mut obstacle = obstacle(&trial.report, &ending);
+        let instance = self.start_instance(&clean)?;
+        let events = instance.handle().subscribe(false);
+        let (mut trial, end, output) = self.trial(&clean, instance)?;
+        let mut clean_run = CleanRun::default();
+        for batch in events {
+            batch.events.iter().for_each(|event| clean_run.apply(event));
+        }
+        let mut obstacle = obstacle(&trial.report, &end);
         // That nothing was refused is the point of this run.
         trial.report.not_observed.clear();
         if obstacle.is_some() {
@@ -83,7 +83,7 @@ impl Check<'_> {
             tail = output[output.len().saturating_sub(TAIL_LINES)..].to_vec();
         } else {
             for drill in self.drills {
-                match drill.plan(&habits, &trial.report, self.patience) {
+                match drill.plan(&clean_run, &trial.report, self.patience) {
                     Ok(plan) => plans.push(Plan { watch: plan.watch.max(self.observe), ..plan }),
                     Err(reason) => skipped.push(Skipped { name: drill.name(), reason }),
                 }
@@ -91,7 +91,7 @@ impl Check<'_> {
             plans.extend_from_slice(self.own_plans);
             obstacle = plans.is_empty().then(|| "no drill that was asked for applies".to_owned());
         }
-        let mut drills = self.trials(&plans, &habits)?;
+        let mut drills = self.trials(&plans, &clean_run)?;
         self.fold_into_hammering(&mut drills);
         Ok(Suite {
             program: self.launcher.program.name(),
@@ -118,7 +118,7 @@ impl Check<'_> {
         }
     }
 
-    fn trials(&self, plans: &[Plan], habits: &Habits) -> anyhow::Result<Vec<Trial>> {
+    fn trials(&self, plans: &[Plan], clean_run: &CleanRun) -> anyhow::Result<Vec<Trial>> {
         let next = AtomicUsize::new(0);
         let work = || {
             let mut done = Vec::new();
@@ -127,7 +127,7 @@ impl Check<'_> {
             {
                 let run = Some((index + 1, plans.len()));
                 (self.progress)(Progress::Started { name: &plan.name, run });
-                let (trial, ..) = self.trial(plan, Lesson::Apply(habits))?;
+                let trial = self.drill(plan, clean_run)?;
                 (self.progress)(Progress::Finished(&trial));
                 done.push((index, trial));
             }
@@ -138,82 +138,82 @@ impl Check<'_> {
             jobs.into_iter().map(|job| job.join().expect("a drill does not panic")).collect()
         });
         let mut done: Vec<(usize, Trial)> = done?.into_iter().flatten().collect();
-        done.sort_by_key(|(index, _)| *index);
+        done.sort_by_cached_key(|(index, _)| *index as u64);
         Ok(done.into_iter().map(|(_, trial)| trial).collect())
     }
 
-    /// Runs the app once. Also returns its output.
-    fn trial(&self, plan: &Plan, lesson: Lesson) -> anyhow::Result<(Trial, Ending, Vec<String>)> {
-        let instance = self.launcher.start_instance((self.instance)(plan)?)?;
+    fn start_instance(&self, plan: &Plan) -> anyhow::Result<Instance> {
+        self.launcher.start_instance((self.instance)(plan)?)
+    }
+
+    fn drill(&self, plan: &Plan, clean_run: &CleanRun) -> anyhow::Result<Trial> {
+        let instance = self.start_instance(plan)?;
+        let calls = clean_run.requests.iter().map(|(request, calls)| (*request, *calls)).collect();
+        instance.handle().note(|at| Event::Expected { at, calls });
+        let (mut trial, ..) = self.trial(plan, instance)?;
+        let report = &mut trial.report;
+        if plan.is_users_own() && report.limits.is_empty() && report.faults.is_empty() {
+            let reason = "none of its limits or faults met a request; check its provider and model";
+            report.inconclusive.get_or_insert_with(|| reason.into());
+            trial.verdict = report.judge(self.strict, self.allowed);
+        }
+        Ok(trial)
+    }
+
+    /// Runs the app once, and stops the instance. Also returns the app's output.
+    fn trial(
+        &self,
+        plan: &Plan,
+        instance: Instance,
+    ) -> anyhow::Result<(Trial, RunEnd, Vec<String>)> {
         let handle = instance.handle().clone();
-        let learning = match lesson {
-            Lesson::Learn(habits) => Some((habits, handle.subscribe(false))),
-            Lesson::Apply(habits) => {
-                let calls = habits.requests.clone().into_iter().collect();
-                handle.note(|at| Event::Expected { at, calls });
-                None
-            }
-        };
-        let is_own = learning.is_none() && plan.watch.is_none();
         let app = self.launcher.start_app(&handle, Streams::Captured)?;
-        let ending = self.follow(plan, &app, &handle);
+        let end = self.follow(plan, &app, &handle);
         app.stop();
         // What the app does while it is being stopped is not held against it.
         let (mut report, elapsed) = (handle.report(), handle.now());
         app.wait();
         instance.stop();
-        if let Some((habits, feed)) = learning {
-            for batch in feed {
-                for event in &batch.events {
-                    if let Event::Begin(request) = event {
-                        habits.learn(request);
-                    }
-                }
-            }
-        }
 
-        if let Ending::Unanswered(watched) = ending {
+        if let RunEnd::Unanswered(watched) = end {
             let watched = Micros::secs(watched.as_secs_f64().round() as u64);
             let note = format!("{}. It was stopped after {watched}.", plan.question);
             // A stall that outlasted the patience has its finding.
             let open = report.findings.iter().all(|finding| finding.rule != Rule::NoTimeout);
             report.not_observed = open.then_some(note).into_iter().collect();
         }
-        if is_own && report.limits.is_empty() && report.faults.is_empty() {
-            let reason = "none of its limits or faults met a request; check its provider and model";
-            report.inconclusive.get_or_insert_with(|| reason.into());
-        }
         if handle.info().upstream == Upstream::Simulated {
             discount_simulated_replies(&mut report);
         }
         let (name, trouble) = (plan.name.clone(), plan.trouble.clone());
         let verdict = report.judge(self.strict, self.allowed);
-        Ok((Trial { name, trouble, verdict, report, elapsed }, ending, app.output()))
+        Ok((Trial { name, trouble, verdict, report, elapsed }, end, app.output()))
     }
 
-    fn follow(&self, plan: &Plan, app: &App, instance: &Handle) -> Ending {
+    fn follow(&self, plan: &Plan, app: &App, instance: &Handle) -> RunEnd {
         let mut watch = Watch::new(plan, self.allowed);
         loop {
             let now = instance.now();
             if let Some(status) = app.status() {
-                return Ending::Exited(status);
+                return RunEnd::Exited(status);
             } else if now >= self.timeout || self.cancelled.load(Relaxed) {
-                return Ending::Unanswered(now);
+                return RunEnd::Unanswered(now);
             }
+            let report = instance.report();
             let in_long_wait = plan.watch.is_none() && in_long_wait(instance);
-            match watch.next(&instance.report(), in_long_wait, now) {
+            match watch.next(&report, in_long_wait, now) {
                 Next::Wait => std::thread::sleep(LOOK_EVERY),
                 // It may have run out by itself.
-                Next::Lift => _ = instance.send(Command::Clear { id: Some(SPELL.into()) }),
-                Next::Answered => return Ending::Answered,
-                Next::Unanswered(watched) => return Ending::Unanswered(watched),
+                Next::Lift => _ = instance.send(Command::Clear { id: Some(LASTING_FAULT.into()) }),
+                Next::Answered => return RunEnd::Answered,
+                Next::Unanswered(watched) => return RunEnd::Unanswered(watched),
             }
         }
     }
 }
 
 fn in_long_wait(instance: &Handle) -> bool {
-    let snapshot = instance.snapshot();
+    let snapshot = instance.glance();
     let waits = snapshot.calls.iter().filter_map(|call| match call.state {
         CallState::Waiting { until } => Some(until.unwrap_or_default()),
         CallState::InFlight => Some(Micros::ZERO),
@@ -223,12 +223,12 @@ fn in_long_wait(instance: &Handle) -> bool {
 }
 
 /// Why there is no use in drilling an app whose clean run went like this.
-fn obstacle(clean: &Report, ending: &Ending) -> Option<String> {
-    Some(match ending {
-        Ending::Exited(status) if !status.success() => {
+fn obstacle(clean: &Report, end: &RunEnd) -> Option<String> {
+    Some(match end {
+        RunEnd::Exited(status) if !status.success() => {
             format!("the app failed with nothing in its way ({status})")
         }
-        Ending::Unanswered(waited) => format!(
+        RunEnd::Unanswered(waited) => format!(
             "the app was still running after {waited}; give it a job that ends, or raise --timeout"
         ),
         _ if clean.attempts > 0 && clean.succeeded_calls == 0 => {

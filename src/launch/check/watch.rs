@@ -4,8 +4,8 @@ use super::Plan;
 use crate::ledger::audit::{Finding, Report, Rule, Severity};
 use crate::traffic::{FaultKind, Micros};
 
-/// An app that has been quiet, or well, for this long has shown what it does.
-const SETTLED: Micros = Micros::millis(1_500);
+/// An app that has been quiet, or has stayed recovered, for this long has shown what it does.
+const STEADY_FOR: Micros = Micros::millis(1_500);
 /// Once a failure is certain, more attempts than this add nothing to its message.
 const ENOUGH_ATTEMPTS: u64 = Report::MANY_ATTEMPTS as u64;
 /// How much longer to watch for a provisional failure to be confirmed or withdrawn.
@@ -14,7 +14,7 @@ const OVERTIME: Micros = Micros::secs(3);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Next {
     Wait,
-    /// End the drill's spell of trouble.
+    /// Clear the drill's lasting fault.
     Lift,
     Answered,
     /// Stop the app with the question open, after watching for this long.
@@ -29,13 +29,13 @@ pub(super) struct Watch<'a> {
     lifted: bool,
     /// How many attempts there have been, and since when.
     attempts: (u64, Micros),
-    well_since: Option<Micros>,
+    recovered_since: Option<Micros>,
 }
 
 impl<'a> Watch<'a> {
     pub fn new(plan: &'a Plan, allowed: &'a [Rule]) -> Self {
         let attempts = (0, Micros::ZERO);
-        Self { plan, allowed, trouble: None, lifted: false, attempts, well_since: None }
+        Self { plan, allowed, trouble: None, lifted: false, attempts, recovered_since: None }
     }
 
     /// `in_long_wait` says that every open call has been told to wait for over a minute more.
@@ -59,13 +59,13 @@ impl<'a> Watch<'a> {
             finding.severity == Severity::Fail && !self.allowed.contains(&finding.rule)
         };
         let failures = || report.findings.iter().filter(counts);
-        let convicted = failures().any(|finding| !finding.provisional);
-        let in_doubt = failures().next().is_some() && !convicted;
-        let well = self.lifted
+        let has_failed = failures().any(|finding| !finding.provisional);
+        let in_doubt = failures().next().is_some() && !has_failed;
+        let recovered = self.lifted
             && !in_doubt
             && report.waiting_calls == 0
             && report.succeeded_calls > successes;
-        self.well_since = well.then(|| self.well_since.unwrap_or(now));
+        self.recovered_since = recovered.then(|| self.recovered_since.unwrap_or(now));
 
         let longest_call = report.attempts_per_call.keys().last().copied().unwrap_or(0);
         let steady = Micros(self.plan.steady_pace.0 * u64::from(longest_call));
@@ -74,8 +74,8 @@ impl<'a> Watch<'a> {
             Some(watch) => elapsed >= watch.max(steady) + overtime,
             None => in_long_wait && quiet >= OVERTIME,
         };
-        if convicted && (over || quiet >= SETTLED || report.attempts >= ENOUGH_ATTEMPTS)
-            || self.well_since.is_some_and(|since| over || now - since >= SETTLED)
+        if has_failed && (over || quiet >= STEADY_FOR || report.attempts >= ENOUGH_ATTEMPTS)
+            || self.recovered_since.is_some_and(|since| over || now - since >= STEADY_FOR)
         {
             Next::Answered
         } else if over {
@@ -88,12 +88,12 @@ impl<'a> Watch<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::drills::{Drill, Habits};
+    use super::super::drills::{CleanRun, Drill};
     use super::*;
 
     /// Follows an app whose report at each moment, in milliseconds, is `app`'s answer.
     fn end_of(drill: Drill, allowed: &[Rule], app: impl Fn(u64) -> Report) -> (Next, u64) {
-        let plan = drill.plan(&Habits::default(), &Report::default(), None).unwrap();
+        let plan = drill.plan(&CleanRun::default(), &Report::default(), None).unwrap();
         let mut watch = Watch::new(&plan, allowed);
         let step = |at| (watch.next(&app(at), false, Micros::millis(at)), at);
         let mut steps = (0..100_000).step_by(50).map(step);

@@ -3,6 +3,10 @@
 use std::sync::Arc;
 
 use super::Rule;
+use super::end::EndKind;
+use super::rules::retry::{self, MOST_ATTEMPTS, Offence, Proven};
+use super::rules::tally::note;
+use super::tracked::{Retry, TrackedAttempt, TrackedCall};
 use crate::traffic::{AttemptId, Cause, Ending, Micros};
 
 /// The id of the call's first attempt.
@@ -57,6 +61,28 @@ pub struct Call {
     pub attempts: Vec<CallAttempt>,
 }
 
+impl Call {
+    pub(super) fn of(call: &TrackedCall, state: CallState) -> Self {
+        let offences = retry::offences(call);
+        let view = |attempt: &TrackedAttempt| CallAttempt {
+            id: attempt.id,
+            start: attempt.start,
+            end: attempt.end.map(|end| end.at),
+            status: attempt.end.and_then(|end| end.status),
+            ending: attempt.end.map_or(Ending::Complete, |end| end.ending),
+            succeeded: attempt.end.is_some_and(|end| end.kind == EndKind::Success),
+            cause: attempt.end.and_then(|end| end.cause),
+            wait_until: attempt.end.and_then(|end| end.hint).map(|hint| hint.until),
+            inferred: attempt.inferred(),
+            rule: (offences.iter().filter(|(_, id)| *id == attempt.id))
+                .min_by_key(|(offence, _)| offence.severity())
+                .map(|(offence, _)| offence.rule()),
+        };
+        let (scope, attempts) = (call.scope.clone(), call.attempts().iter().map(view).collect());
+        Self { id: call.id(), scope, state, attempt_count: call.last().number, attempts }
+    }
+}
+
 /// An attempt's place in its call.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Link {
@@ -67,4 +93,29 @@ pub struct Link {
     pub inferred: bool,
     /// What is wrong with this retry: `retried 2.3s early`.
     pub note: Option<String>,
+}
+
+impl Link {
+    pub(super) fn of(call: &TrackedCall, id: AttemptId) -> Option<Self> {
+        let attempts = call.attempts();
+        let index = attempts.iter().rposition(|attempt| attempt.id == id)?;
+        let attempt = &attempts[index];
+        let retry = index.checked_sub(1).and_then(|parent| Retry::of(&attempts[parent], attempt));
+        let note = retry.and_then(|retry| offence_at(call, retry)).map(note);
+        Some(Self { call: call.id(), number: attempt.number, inferred: attempt.inferred(), note })
+    }
+}
+
+/// What takes the whole call to prove is noted on the attempt that completes the proof.
+fn offence_at(call: &TrackedCall, retry: Retry) -> Option<Offence> {
+    retry::offence_of(call, retry).or_else(|| {
+        let rule: fn(&TrackedCall) -> Option<Proven> = match retry.attempt.number {
+            number if number > MOST_ATTEMPTS => retry::unbounded_retries,
+            _ if retry::restarts_sdk(retry) => retry::nested_retries,
+            _ => retry::no_backoff,
+        };
+        let (offence, proven_by) = rule(call)?;
+        (proven_by == retry.attempt.id || matches!(offence, Offence::Nested { .. }))
+            .then_some(offence)
+    })
 }

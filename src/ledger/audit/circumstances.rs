@@ -7,16 +7,15 @@ use rustc_hash::FxHashMap;
 
 use super::end::fault_key;
 use super::{App, FailedHandshake, Mark, Report, UnwatchedHost};
+use crate::ledger::notices::{Notice, NoticeKind, Notices};
 use crate::traffic::{
     ActiveFault, Arrival, Command, Event, FaultKind, Micros, Origin, Outcome, Share, State,
-    TunnelFate,
 };
 
 const MOST_MARKS: usize = 1_000;
-const MOST_NAMES: usize = 64;
 
 #[derive(Debug, Clone, Default)]
-pub struct Circumstances {
+pub(in crate::ledger) struct Circumstances {
     pub state: Arc<State>,
     /// By [`fault_key`].
     active_faults: FxHashMap<u64, ActiveFault>,
@@ -28,10 +27,8 @@ pub struct Circumstances {
     own_failure: Option<String>,
     marks: VecDeque<Mark>,
     app: Option<App>,
-    unwatched: BTreeMap<TunnelFate, BTreeMap<String, u64>>,
-    handshakes: BTreeMap<String, FailedHandshake>,
-    problems: Vec<String>,
-    lost_events: u64,
+    pub notices: Notices,
+    pub lost_events: u64,
 }
 
 impl Circumstances {
@@ -53,24 +50,6 @@ impl Circumstances {
                 }
                 self.marks.push_back(Mark { at_ms: at.ceil_millis(), text: text.clone() });
             }
-            Event::Tunnel { host, fate, .. } => {
-                let hosts = self.unwatched.entry(*fate).or_default();
-                if hosts.len() < MOST_NAMES || hosts.contains_key(host) {
-                    *hosts.entry(host.clone()).or_default() += 1;
-                }
-            }
-            Event::Handshake { host, detail, .. }
-                if self.handshakes.len() < MOST_NAMES || self.handshakes.contains_key(host) =>
-            {
-                let fresh =
-                    FailedHandshake { host: host.clone(), detail: detail.clone(), count: 0 };
-                self.handshakes.entry(host.clone()).or_insert(fresh).count += 1;
-            }
-            Event::Problem { message, .. }
-                if self.problems.len() < MOST_NAMES && !self.problems.contains(message) =>
-            {
-                self.problems.push(message.clone());
-            }
             Event::AppStart { program, .. } => {
                 self.app = Some(App { program: program.clone(), running: true, ..App::default() });
             }
@@ -79,7 +58,7 @@ impl Circumstances {
                 (app.running, app.exit_code, app.stopped) = (false, *code, *stopped);
             }
             Event::Gap { lost, .. } => self.lost_events = self.lost_events.saturating_add(*lost),
-            _ => {}
+            _ => self.notices.apply(event),
         }
     }
 
@@ -119,11 +98,21 @@ impl Circumstances {
         }
     }
 
+    /// The settings and the faults still in force, without the limiters' levels.
+    pub fn state_at(&self, now: Micros) -> State {
+        let mut state = State { scopes: Vec::new(), ..State::clone(&self.state) };
+        for active in &mut state.faults {
+            let counted = self.active_faults.get(&fault_key(&active.fault.id));
+            active.left = counted.and_then(|counted| counted.left);
+        }
+        state.faults.retain(|active| !has_run_out(active, now));
+        state
+    }
+
     /// Whether a retry could have got past this fault by now.
     pub fn has_lifted(&self, fault: u64, now: Micros) -> bool {
         self.active_faults.get(&fault).is_none_or(|active| {
-            active.left == Some(0)
-                || active.until.is_some_and(|until| until <= now)
+            has_run_out(active, now)
                 || active.fault.share.is_some_and(|share| share < Share::WHOLE)
                 || active.fault.every.is_some_and(|every| every.0 > 1)
         })
@@ -143,13 +132,22 @@ impl Circumstances {
         report.faults = self.fired.clone();
         report.marks = self.marks.iter().cloned().collect();
         report.app.clone_from(&self.app);
-        for (&fate, hosts) in &self.unwatched {
-            let entry =
-                |(host, &count): (&String, &u64)| UnwatchedHost { host: host.clone(), fate, count };
-            report.unwatched_hosts.extend(hosts.iter().map(entry));
+        for Notice { kind, subject, detail, count, .. } in self.notices.all() {
+            match kind {
+                NoticeKind::Unwatched(fate) => {
+                    report.unwatched_hosts.push(UnwatchedHost { host: subject, fate, count });
+                }
+                NoticeKind::Handshake => {
+                    let (host, detail) = (subject, detail.unwrap_or_default());
+                    report.failed_handshakes.push(FailedHandshake { host, detail, count });
+                }
+                NoticeKind::Problem => report.problems.push(subject),
+            }
         }
-        report.failed_handshakes = self.handshakes.values().cloned().collect();
-        report.problems.clone_from(&self.problems);
         report.lost_events = self.lost_events;
     }
+}
+
+fn has_run_out(active: &ActiveFault, now: Micros) -> bool {
+    active.left == Some(0) || active.until.is_some_and(|until| until <= now)
 }

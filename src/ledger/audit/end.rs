@@ -119,6 +119,15 @@ impl End {
         }
     }
 
+    pub fn is_worth_retrying(&self) -> bool {
+        matches!(self.kind, EndKind::Transient | EndKind::TimedOut)
+    }
+
+    /// Whether the client must choose its own delay before a retry.
+    pub fn calls_for_backoff(&self) -> bool {
+        self.kind == EndKind::Transient && self.hint.is_none()
+    }
+
     /// When a retry is in order.
     pub fn ready(&self) -> Micros {
         self.hint.map_or(self.at, |hint| hint.until)

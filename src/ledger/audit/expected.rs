@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::end::{EndKind, SLACK};
-use super::prompt::SHORTEST_BACKOFF;
+use super::end::SLACK;
+use super::equal_calls::SHORTEST_BACKOFF;
 use super::tracked::{Basis, TrackedAttempt, TrackedCall};
 use crate::traffic::AttemptId;
 
@@ -47,8 +47,9 @@ fn would_offend(call: &TrackedCall, attempt: &TrackedAttempt) -> bool {
     let last = call.last();
     last.end.is_some_and(|end| {
         let due = last.sdk_timer().unwrap_or(end.ready()).max(end.at + SHORTEST_BACKOFF);
-        let worth_retrying = matches!(end.kind, EndKind::Transient | EndKind::TimedOut);
+
         let sdk_goes_on = last.sdk_timer().is_some();
-        attempt.start + SLACK < due || !sdk_goes_on && (!worth_retrying || last.sdk_round > 0)
+        attempt.start + SLACK < due
+            || !sdk_goes_on && (!end.is_worth_retrying() || last.sdk_round > 0)
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::spread::Spread;
+use super::distribution::Distribution;
 use super::tracked::TrackedCall;
 use super::{CallState, Point, Report, ScopeFigures, Series};
 use crate::traffic::text::clip;
@@ -88,8 +88,8 @@ pub struct AttemptFigures {
     total: ScopeFigures,
     first: Option<(Micros, Timestamp)>,
     latest: Micros,
-    prompts: Spread,
-    outputs: Spread,
+    prompts: Distribution,
+    outputs: Distribution,
     series: Series,
     sdks: BTreeMap<String, u64>,
 }
@@ -148,7 +148,7 @@ pub struct CallFigures {
     inferred_retries: u64,
     waited: Micros,
     by_attempts: BTreeMap<u32, u64>,
-    millis_to_success: Spread,
+    millis_to_success: Distribution,
 }
 
 impl CallFigures {

@@ -1,6 +1,6 @@
 //! Attempts into calls.
 //!
-//! A call is held for as long as an attempt could join it or show that it was grouped wrongly,
+//! A call is open for as long as an attempt could join it or show that it was grouped wrongly,
 //! and is then settled: handed over once and for all. Only attempts and closures settle calls,
 //! never the mere passing of time, so ticks change nothing here.
 
@@ -10,17 +10,17 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::end::{End, EndKind};
+use super::equal_calls::{Doubts, EqualCalls, Repetition};
 use super::expected::Expected;
-use super::prompt::{Doubts, Habit, Prompt};
 use super::sdk::Sdk;
 use super::tracked::{Closure, Retry, TrackedAttempt, TrackedCall};
 use super::{CallId, CallState};
 use crate::traffic::{Arrival, AttemptId, Fingerprint, Micros};
 
-/// Attempts in held calls. Past this, the calls nearest their deadline settle early.
+/// Attempts in open calls. Past this, the calls nearest their deadline settle early.
 const MOST_OPEN_ATTEMPTS: usize = 40_000;
-/// How many attempts back an idle prompt, and an attempt's call, are remembered.
-const MEMORY: u64 = 4_096;
+/// How many attempts back an idle request, and an attempt's call, are remembered.
+const REMEMBERED_ATTEMPTS: u64 = 4_096;
 /// How long after its wait a failed call can still be retried.
 const RETRY_HORIZON: Micros = Micros::secs(90);
 /// How long after a success its inferred links can still be undone.
@@ -31,10 +31,11 @@ pub struct Grouping {
     open: BTreeMap<CallId, TrackedCall>,
     open_attempts: usize,
     deadlines: BTreeSet<(Micros, CallId)>,
-    prompts: FxHashMap<Fingerprint, Prompt>,
-    /// The size of `prompts` after idle ones were last dropped.
-    prompts_kept: usize,
-    habit: Habit,
+    /// By [`TrackedCall::key`].
+    equal_calls: FxHashMap<Fingerprint, EqualCalls>,
+    /// The size of `equal_calls` after idle ones were last dropped.
+    equal_calls_kept: usize,
+    repetition: Repetition,
     expected: FxHashMap<Fingerprint, Expected>,
     /// The call of each retry in flight. A first try's id is its call's.
     retries_in_flight: FxHashMap<AttemptId, CallId>,
@@ -53,14 +54,14 @@ impl Grouping {
     /// Returns the call that the attempt now ends.
     pub fn begin(&mut self, arrival: &Arrival, sdk: Sdk) -> Option<&TrackedCall> {
         self.settle_due(arrival.at);
-        self.forget_idle_prompts(arrival.id);
+        self.forget_idle_requests(arrival.id);
         self.highest_retry_count = self.highest_retry_count.max(arrival.retry_count.unwrap_or(0));
         let (key, attempt) =
             (arrival.call_id.unwrap_or(arrival.fingerprint), TrackedAttempt::of(arrival, sdk));
-        let prompt = self.prompts.entry(key).or_default();
-        let (new, was_repeated) = (prompt.last_attempt == 0, prompt.is_repeated());
-        let links_in_doubt = prompt.learn(&attempt, &self.open);
-        if self.habit.note(new, prompt.is_repeated() && !was_repeated) {
+        let equal = self.equal_calls.entry(key).or_default();
+        let (new, was_repeated) = (equal.last_attempt == 0, equal.is_repeated());
+        let links_in_doubt = equal.learn(&attempt, &self.open);
+        if self.repetition.note(new, equal.is_repeated() && !was_repeated) {
             let keys: BTreeSet<Fingerprint> = self.open.values().map(|call| call.key).collect();
             for key in keys {
                 self.regroup(key);
@@ -82,10 +83,11 @@ impl Grouping {
         let call = self.retries_in_flight.get(&id).copied().unwrap_or(id);
         let call = self.open.get(&call).filter(|call| call.last().end.is_none())?;
         let number = call.last().number;
-        if let Some(prompt) = self.prompts.get_mut(&call.key).filter(|_| call.closure.is_none()) {
-            prompt.in_flight = prompt.in_flight.saturating_sub(1);
+        if let Some(equal) = self.equal_calls.get_mut(&call.key).filter(|_| call.closure.is_none())
+        {
+            equal.in_flight = equal.in_flight.saturating_sub(1);
             if end.kind == EndKind::Success {
-                prompt.succeeded(end.at);
+                equal.succeeded(end.at);
             }
         }
         self.finish(id, end);
@@ -96,8 +98,9 @@ impl Grouping {
     pub fn abandon(&mut self, id: AttemptId, now: Micros) {
         let id = self.retries_in_flight.remove(&id).unwrap_or(id);
         let Some(call) = self.open.get(&id) else { return };
-        if let Some(prompt) = self.prompts.get_mut(&call.key).filter(|_| call.closure.is_none()) {
-            prompt.in_flight = prompt.in_flight.saturating_sub(1);
+        if let Some(equal) = self.equal_calls.get_mut(&call.key).filter(|_| call.closure.is_none())
+        {
+            equal.in_flight = equal.in_flight.saturating_sub(1);
         }
         self.settle(id, Closure::CutOff(now));
     }
@@ -110,8 +113,8 @@ impl Grouping {
         for call in self.open.values_mut() {
             call.closure.get_or_insert(closure);
         }
-        self.prompts.clear();
-        (self.prompts_kept, self.habit) = (0, Habit::default());
+        self.equal_calls.clear();
+        (self.equal_calls_kept, self.repetition) = (0, Repetition::default());
     }
 
     /// Failures before `now` are unknown, though their retries may still come.
@@ -137,12 +140,12 @@ impl Grouping {
     }
 
     fn attach(&mut self, key: Fingerprint, scope: &Arc<str>, attempt: &TrackedAttempt) -> CallId {
-        let prompt = self.prompts.entry(key).or_default();
+        let equal = self.equal_calls.entry(key).or_default();
         let doubts = Doubts {
             parents_lost: attempt.start < self.parents_lost_until,
-            habitual_repeats: self.habit.repeats,
+            app_repeats: self.repetition.repeats,
         };
-        let mut parent = prompt.parent(attempt, &self.open, doubts);
+        let mut parent = equal.parent(attempt, &self.open, doubts);
         if let Some(expected) = self.expected.get_mut(&key) {
             let link = parent.and_then(|(id, basis)| Some((self.open.get(&id)?, basis)));
             parent = parent.map(|(id, _)| id).zip(expected.review(attempt, link));
@@ -153,14 +156,14 @@ impl Grouping {
             self.open_attempts += 1;
             return attempt.id;
         };
-        prompt.delist(call);
+        equal.continued(call);
         self.deadlines.remove(&(deadline(call), id));
         self.open_attempts -= call.attempts().len();
         call.push(*attempt, basis);
         self.open_attempts += call.attempts().len();
         self.retries_in_flight.insert(attempt.id, id);
         self.recent_retries.insert(attempt.id, id);
-        if self.recent_retries.len() > MEMORY as usize {
+        if self.recent_retries.len() > REMEMBERED_ATTEMPTS as usize {
             self.recent_retries.pop_first();
         }
         id
@@ -178,16 +181,17 @@ impl Grouping {
         }
         self.deadlines.insert((deadline(call), id));
         if end.kind != EndKind::Success {
-            let prompt = self.prompts.entry(call.key).or_default();
-            prompt.enlist(call);
-            let repeated = prompt.is_repeated() || self.habit.repeats;
-            self.ambiguous |= repeated && call.last().retry_count.is_none() && !call.last().tagged;
+            let equal = self.equal_calls.entry(call.key).or_default();
+            equal.add_failed(call);
+            let repeated = equal.is_repeated() || self.repetition.repeats;
+            self.ambiguous |=
+                repeated && call.last().retry_count.is_none() && !call.last().has_call_id;
         }
     }
 
-    /// Groups a prompt's held attempts again, in the light of what is now known about it.
+    /// Groups the open attempts of one request again, in the light of what is now known about it.
     fn regroup(&mut self, key: Fingerprint) {
-        let ids = self.prompts.get(&key).map(|prompt| prompt.troubled.clone()).unwrap_or_default();
+        let ids = self.equal_calls.get(&key).map(EqualCalls::with_failures).unwrap_or_default();
         let calls: Vec<TrackedCall> = ids.into_iter().filter_map(|id| self.release(id)).collect();
         let mut moments = Vec::new();
         for call in &calls {
@@ -200,7 +204,8 @@ impl Grouping {
                 );
             }
         }
-        moments.sort_by_key(|(at, attempt, _, end)| (*at, attempt.id, end.is_some()));
+        // Stable, so an attempt begins before it ends.
+        moments.sort_by_cached_key(|(at, attempt, ..)| (at.0, attempt.id));
         for (_, attempt, scope, end) in moments {
             if let Some(end) = end {
                 self.finish(attempt.id, end);
@@ -240,25 +245,24 @@ impl Grouping {
         self.open_attempts -= call.attempts().len();
         if call.first().end.is_some_and(|end| end.kind != EndKind::Success) {
             self.deadlines.remove(&(deadline(&call), id));
-            if let Some(prompt) = self.prompts.get_mut(&call.key) {
-                prompt.delist(&call);
-                prompt.troubled.remove(&id);
+            if let Some(equal) = self.equal_calls.get_mut(&call.key) {
+                equal.remove(&call);
             }
         }
         Some(call)
     }
 
-    fn forget_idle_prompts(&mut self, newest: AttemptId) {
-        if self.prompts.len() >= 2 * self.prompts_kept.max(MEMORY as usize) {
-            let oldest = newest.saturating_sub(MEMORY);
-            self.prompts.retain(|_, prompt| !prompt.is_idle() || prompt.last_attempt > oldest);
-            self.prompts_kept = self.prompts.len();
+    fn forget_idle_requests(&mut self, newest: AttemptId) {
+        if self.equal_calls.len() >= 2 * self.equal_calls_kept.max(REMEMBERED_ATTEMPTS as usize) {
+            let oldest = newest.saturating_sub(REMEMBERED_ATTEMPTS);
+            self.equal_calls.retain(|_, equal| !equal.is_idle() || equal.last_attempt > oldest);
+            self.equal_calls_kept = self.equal_calls.len();
         }
     }
 
     #[cfg(test)]
     pub fn footprint(&self) -> [usize; 3] {
-        [self.open_attempts, self.prompts.len(), self.recent_retries.len()]
+        [self.open_attempts, self.equal_calls.len(), self.recent_retries.len()]
     }
 }
 

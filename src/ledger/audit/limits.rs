@@ -14,10 +14,9 @@ const FOLLOWED: [Dimension; 9] = {
         (Dimension::RATES, Dimension::IN_WINDOW);
     [rpm, tpm, itpm, otpm, rpd, tpd, requests, input, output]
 };
-const RATES: usize = FOLLOWED.len();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Ours {
+struct OurLimit {
     limit: u64,
     configured: u64,
 }
@@ -32,9 +31,9 @@ struct Shortfall {
 /// The arrays are in the order of [`FOLLOWED`].
 #[derive(Debug, Clone, Default)]
 pub struct Limits {
-    ours: [Option<Ours>; RATES],
-    upstream: [Option<u64>; RATES],
-    highest_upstream: [u64; RATES],
+    ours: [Option<OurLimit>; FOLLOWED.len()],
+    upstream: [Option<u64>; FOLLOWED.len()],
+    highest_upstream: [u64; FOLLOWED.len()],
     read_headers_from: Micros,
     pub changes: VecDeque<LimitChange>,
     shortfall: Option<Shortfall>,
@@ -77,18 +76,18 @@ impl Limits {
     }
 
     pub fn begin(&mut self, arrival: &Arrival) {
-        let mut tightest: [Option<Ours>; RATES] = [None; RATES];
+        let mut tightest: [Option<OurLimit>; FOLLOWED.len()] = [None; FOLLOWED.len()];
         for level in &arrival.levels {
             let Some(index) = FOLLOWED.iter().position(|rate| *rate == level.dimension) else {
                 continue;
             };
-            let ours = Ours { limit: effective(level), configured: level.configured };
+            let ours = OurLimit { limit: effective(level), configured: level.configured };
             if tightest[index].is_none_or(|known| ours.limit < known.limit) {
                 tightest[index] = Some(ours);
             }
         }
         for (index, dimension) in FOLLOWED.into_iter().enumerate() {
-            let Some(ours @ Ours { limit, configured }) = tightest[index] else { continue };
+            let Some(ours @ OurLimit { limit, configured }) = tightest[index] else { continue };
             if self.ours[index] != Some(ours) {
                 self.note_change(arrival, dimension, limit, Some(configured));
             }

@@ -5,19 +5,19 @@
 
 mod call;
 mod circumstances;
+mod distribution;
 pub(crate) mod end;
+mod equal_calls;
 mod expected;
 mod figures;
 mod finding;
 mod grouping;
 mod judgement;
 mod limits;
-mod prompt;
 mod report;
 mod rules;
 mod scope;
 pub(crate) mod sdk;
-mod spread;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod tracked;
@@ -32,13 +32,13 @@ pub use report::{
     Tokens, UnwatchedHost,
 };
 
-use self::circumstances::Circumstances;
+pub(super) use self::circumstances::Circumstances;
 use self::end::End;
 use self::figures::{AttemptFigures, CallFigures};
 use self::grouping::Grouping;
-use self::judgement::{Context, Judgement, call_view, link_view};
-use self::rules::budget::Budget;
-use self::rules::stall::{Flight, Stalls};
+use self::judgement::{Context, Judgement};
+use self::rules::limit_use::LimitUse;
+use self::rules::stall::{InFlight, Stalls};
 use self::scope::Scopes;
 use self::sdk::Sdk;
 use self::tracked::{Closure, TrackedCall};
@@ -65,15 +65,15 @@ impl Default for AuditOptions {
 pub struct Audit {
     options: AuditOptions,
     now: Micros,
-    flights: BTreeMap<AttemptId, Flight>,
+    in_flight: BTreeMap<AttemptId, InFlight>,
     grouping: Grouping,
     circumstances: Circumstances,
     scopes: Scopes,
-    budget: Budget,
+    limit_use: LimitUse,
     stalls: Stalls,
-    attempts: AttemptFigures,
-    /// Over settled calls. Held ones are added to a copy when someone looks.
-    calls: CallFigures,
+    attempt_figures: AttemptFigures,
+    /// Over settled calls. Open ones are added to a copy when someone looks.
+    call_figures: CallFigures,
     judgement: Judgement,
     /// The latest calls to settle.
     recent: VecDeque<TrackedCall>,
@@ -95,7 +95,7 @@ impl Audit {
             Event::Begin(arrival) => self.begin(arrival),
             Event::End(outcome) => self.end(outcome),
             Event::Progress { at, id, .. } => {
-                if let Some(flight) = self.flights.get_mut(id) {
+                if let Some(flight) = self.in_flight.get_mut(id) {
                     flight.hear(*at);
                 }
             }
@@ -130,6 +130,10 @@ impl Audit {
         }
     }
 
+    pub(super) fn circumstances(&self) -> &Circumstances {
+        &self.circumstances
+    }
+
     /// The calls that have not settled.
     pub(crate) fn open_calls(&self) -> impl Iterator<Item = &TrackedCall> {
         self.grouping.open_calls()
@@ -142,17 +146,17 @@ impl Audit {
 
     /// A function of the events alone: its clock is the time of the last one.
     pub fn report(&self) -> Report {
-        let mut calls = self.calls.clone();
+        let mut calls = self.call_figures.clone();
         for call in self.grouping.open_calls() {
             calls.add(call, self.grouping.state(call, self.now));
         }
         let (judgement, stalls) = self.judge(self.now);
         let mut report = Report {
-            findings: self.gather(&judgement, &stalls, self.now),
-            truncated_replies: self.budget.truncated.count,
+            findings: self.all_findings(&judgement, &stalls, self.now),
+            truncated_replies: self.limit_use.truncated.count,
             ..Report::default()
         };
-        self.attempts.fill(&mut report);
+        self.attempt_figures.fill(&mut report);
         calls.fill(&mut report);
         self.scopes.fill(&mut report);
         self.circumstances.fill(&mut report);
@@ -170,15 +174,15 @@ impl Audit {
     /// The gravest first.
     pub fn findings(&self, now: Micros) -> Vec<Finding> {
         let (judgement, stalls) = self.judge(now);
-        self.gather(&judgement, &stalls, now)
+        self.all_findings(&judgement, &stalls, now)
     }
 
     /// The latest few hundred, oldest first.
     pub fn recent_calls(&self, now: Micros) -> Vec<Call> {
         let open = self.grouping.open_calls().rev().take(RECENT_CALLS);
         let mut calls: Vec<&TrackedCall> = open.chain(&self.recent).collect();
-        calls.sort_unstable_by_key(|call| call.id());
-        calls.into_iter().map(|call| call_view(call, self.grouping.state(call, now))).collect()
+        calls.sort_by_cached_key(|call| call.id());
+        calls.into_iter().map(|call| Call::of(call, self.grouping.state(call, now))).collect()
     }
 
     /// For an attempt of a call that is under way or among the recent ones. An inferred link can
@@ -186,40 +190,40 @@ impl Audit {
     pub fn link(&self, id: AttemptId) -> Option<Link> {
         let call = self.grouping.call_of(id);
         let settled = || self.recent.iter().rfind(|settled| settled.id() == call);
-        link_view(self.grouping.get(call).or_else(settled)?, id)
+        Link::of(self.grouping.get(call).or_else(settled)?, id)
     }
 
     fn begin(&mut self, arrival: &Arc<Arrival>) {
-        if self.flights.contains_key(&arrival.id) || self.grouping.get(arrival.id).is_some() {
+        if self.in_flight.contains_key(&arrival.id) || self.grouping.get(arrival.id).is_some() {
             // Only a damaged recording repeats an id.
             return;
         }
-        self.flights.insert(arrival.id, Flight::new(Arc::clone(arrival)));
-        if self.flights.len() > MOST_IN_FLIGHT
-            && let Some((oldest, _)) = self.flights.pop_first()
+        self.in_flight.insert(arrival.id, InFlight::new(Arc::clone(arrival)));
+        if self.in_flight.len() > MOST_IN_FLIGHT
+            && let Some((oldest, _)) = self.in_flight.pop_first()
         {
             self.grouping.abandon(oldest, arrival.at);
         }
         let call = self.grouping.begin(arrival, Sdk::of(arrival));
         self.scopes.begin(arrival, call.and_then(|call| call.retries().next_back()));
-        self.attempts.begin(arrival);
+        self.attempt_figures.begin(arrival);
     }
 
     fn end(&mut self, outcome: &Outcome) {
-        let Some(flight) = self.flights.remove(&outcome.id) else { return };
+        let Some(flight) = self.in_flight.remove(&outcome.id) else { return };
         let arrival = &*flight.arrival;
         let end = End::of(arrival, outcome);
         let first_try = self.grouping.end(outcome.id, &end) == Some(1);
         self.scopes.end(arrival, outcome, &end, first_try, &self.circumstances.state);
-        self.budget.end(arrival, outcome, first_try, &self.circumstances.state);
+        self.limit_use.end(arrival, outcome, first_try, &self.circumstances.state);
         self.stalls.end(&flight, outcome, self.options.patience);
-        self.attempts.end(arrival, outcome, first_try);
+        self.attempt_figures.end(arrival, outcome, first_try);
     }
 
     fn close(&mut self, closure: Closure) {
         self.grouping.close(closure);
         self.scopes.close(closure);
-        for flight in self.flights.values_mut() {
+        for flight in self.in_flight.values_mut() {
             self.stalls.close(flight, self.now, self.options.patience);
         }
     }
@@ -229,7 +233,7 @@ impl Audit {
             Context { now: self.now, scopes: &self.scopes, circumstances: &self.circumstances };
         for call in self.grouping.settled.drain(..) {
             let state = call.state(self.now, false);
-            self.calls.add(&call, state);
+            self.call_figures.add(&call, state);
             self.judgement.add(&call, state, context);
             if self.recent.len() == RECENT_CALLS {
                 self.recent.pop_front();
@@ -245,23 +249,23 @@ impl Audit {
         for call in self.grouping.open_calls() {
             judgement.add(call, self.grouping.state(call, now), context);
         }
-        for flight in self.flights.values() {
+        for flight in self.in_flight.values() {
             stalls.watch(flight, now, self.options.patience);
         }
         (judgement, stalls)
     }
 
-    fn gather(&self, judgement: &Judgement, stalls: &Stalls, now: Micros) -> Vec<Finding> {
-        let mut findings: Vec<Finding> = (judgement.charges.findings())
+    fn all_findings(&self, judgement: &Judgement, stalls: &Stalls, now: Micros) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = (judgement.tally.findings())
             .chain(self.scopes.findings(now))
-            .chain(self.budget.findings(&self.circumstances.state))
+            .chain(self.limit_use.findings(&self.circumstances.state))
             .chain(stalls.finding(self.options.patience))
             .collect();
         // A fixed delay is in lockstep too, and one fix serves for both.
         if findings.iter().any(|finding| finding.rule == Rule::NoBackoff) {
             findings.retain(|finding| finding.rule != Rule::NoJitter);
         }
-        findings.sort_by_key(|finding| (finding.severity, finding.rule));
+        findings.sort_by_cached_key(|finding| (finding.severity as u64, finding.rule as u64));
         findings
     }
 

@@ -6,10 +6,11 @@ use rustc_hash::FxHashMap;
 
 use super::end::{End, EndKind};
 use super::limits::Limits;
-use super::rules::budget::Reservations;
-use super::rules::crowding::{Burst, Cooldown};
+use super::rules::burst::Burst;
+use super::rules::cooldown::Cooldown;
 use super::rules::hammering::Hammering;
 use super::rules::jitter::Jitter;
+use super::rules::reservations::Reservations;
 use super::tracked::{Closure, Retry, TrackedCall};
 use super::{Finding, Report, ScopeFigures, Series};
 use crate::traffic::{Arrival, Micros, Outcome, State};
@@ -106,7 +107,7 @@ impl Scopes {
     }
 
     /// Whether the call was a single request in a flood that has a finding of its own.
-    pub fn explain(&self, call: &TrackedCall) -> bool {
+    pub fn is_in_flood(&self, call: &TrackedCall) -> bool {
         let id = call.id();
         let flooded =
             |scope: &Scope| scope.hammering.covers(&(id..=id)) || scope.cooldown.covers(id);
@@ -137,6 +138,6 @@ impl Scopes {
     pub fn fill(&self, report: &mut Report) {
         report.scopes = self.all.iter().map(|scope| scope.figures.clone()).collect();
         report.limits = self.all.iter().flat_map(|scope| &scope.limits.changes).cloned().collect();
-        report.limits.sort_by_key(|change| change.at_ms);
+        report.limits.sort_by_cached_key(|change| change.at_ms);
     }
 }

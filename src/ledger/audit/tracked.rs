@@ -29,7 +29,8 @@ pub struct TrackedAttempt {
     pub sdk: Sdk,
     pub retry_count: Option<u32>,
     pub request: Fingerprint,
-    pub tagged: bool,
+    /// It names its call in a header.
+    pub has_call_id: bool,
     /// 1 for a first try.
     pub number: u32,
     /// None for a first try.
@@ -51,7 +52,7 @@ impl TrackedAttempt {
             sdk,
             retry_count: arrival.retry_count,
             request: arrival.fingerprint,
-            tagged: arrival.call_id.is_some(),
+            has_call_id: arrival.call_id.is_some(),
             number: 1,
             basis: None,
             sdk_round: 0,
@@ -61,6 +62,11 @@ impl TrackedAttempt {
 
     pub fn inferred(&self) -> bool {
         self.basis.is_some_and(|basis| basis != Basis::Stated)
+    }
+
+    /// Whether its SDK says that it is a retry.
+    pub fn is_numbered_retry(&self) -> bool {
+        self.retry_count.is_some_and(|count| count > 0)
     }
 
     /// The earliest that its SDK would send it again.

@@ -48,10 +48,11 @@ pub struct Hammering {
     latest: Option<Latest>,
     /// Oldest first. Only the newest may be too short to count.
     streaks: VecDeque<Streak>,
-    settled: Proof,
+    /// The streaks that no longer fit in `streaks`.
+    older: Proof,
     concurrent_until: Micros,
-    /// A streak has been withdrawn before, so new ones are held back until they are sure.
-    wary: bool,
+    /// If so, new streaks are not shown until they are sure.
+    withdrawn_before: bool,
 }
 
 impl Hammering {
@@ -109,11 +110,11 @@ impl Hammering {
     pub fn finding<'a>(scopes: impl Iterator<Item = &'a Self>, now: Micros) -> Option<Finding> {
         let (mut proof, mut provisional) = (Proof::default(), true);
         for scope in scopes {
-            proof.merge(&scope.settled);
-            provisional &= scope.settled.count == 0;
+            proof.merge(&scope.older);
+            provisional &= scope.older.count == 0;
             for streak in scope.streaks.iter().filter(|streak| streak.is_hammering()) {
                 let sure = now >= streak.due;
-                if sure || !scope.wary {
+                if sure || !scope.withdrawn_before {
                     proof.merge(&streak.proof);
                     provisional &= !sure;
                 }
@@ -137,7 +138,7 @@ impl Hammering {
     fn withdraw(&mut self, innocent: impl Fn(&Streak) -> bool) {
         self.streaks.retain(|streak| {
             let innocent = streak.due != Micros::ZERO && innocent(streak);
-            self.wary |= innocent && streak.is_hammering();
+            self.withdrawn_before |= innocent && streak.is_hammering();
             !innocent
         });
     }
@@ -149,7 +150,7 @@ impl Hammering {
             if self.streaks.len() == MOST_STREAKS
                 && let Some(oldest) = self.streaks.pop_front()
             {
-                self.settled.merge(&oldest.proof);
+                self.older.merge(&oldest.proof);
             }
             let (attempts, proof) = (refused..=refused, Proof::default());
             self.streaks.push_back(Streak {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
-use crate::ledger::audit::end::{End, EndKind};
+use crate::ledger::audit::end::End;
 use crate::ledger::audit::finding::Proof;
 use crate::ledger::audit::sdk::Sdk;
 use crate::ledger::audit::tracked::Retry;
@@ -43,18 +43,15 @@ impl Wave {
 #[derive(Debug, Clone, Default)]
 pub struct Jitter {
     waves: VecDeque<Wave>,
-    settled: Proof,
-    settled_example: Option<(Micros, Sdk)>,
-}
-
-fn is_unhinted(end: &End) -> bool {
-    end.kind == EndKind::Transient && end.hint.is_none()
+    /// The waves in lockstep that no longer fit in `waves`.
+    older: Proof,
+    older_example: Option<(Micros, Sdk)>,
 }
 
 impl Jitter {
     /// Takes a first try.
     pub fn end(&mut self, end: &End) {
-        if !is_unhinted(end) {
+        if !end.calls_for_backoff() {
             return;
         }
         let is_open = |wave: &&mut Wave| {
@@ -72,8 +69,8 @@ impl Jitter {
             && let Some(oldest) = self.waves.pop_front()
             && let Some(gap) = oldest.lockstep()
         {
-            self.settled.merge(&oldest.proof);
-            self.settled_example = Some((gap, oldest.sdk));
+            self.older.merge(&oldest.proof);
+            self.older_example = Some((gap, oldest.sdk));
         }
         let (failed, proof) = (end.at..=end.at, Proof::default());
         self.waves.push_back(Wave { failed, calls: 1, gaps: Vec::new(), proof, sdk: Sdk::Plain });
@@ -81,8 +78,12 @@ impl Jitter {
 
     pub fn begin(&mut self, retry: Retry) {
         // SDKs that number their retries all jitter them.
-        let numbered = retry.attempt.retry_count.is_some_and(|count| count > 0);
-        if retry.parent.number > 1 || numbered || !retry.proven() || !is_unhinted(retry.failure) {
+        let numbered = retry.attempt.is_numbered_retry();
+        if retry.parent.number > 1
+            || numbered
+            || !retry.proven()
+            || !retry.failure.calls_for_backoff()
+        {
             return;
         }
         if let Some(wave) = self.waves.iter_mut().find(|w| w.failed.contains(&retry.failure.at))
@@ -97,8 +98,8 @@ impl Jitter {
     pub fn finding<'a>(scopes: impl Iterator<Item = &'a Self>) -> Option<Finding> {
         let (mut proof, mut example) = (Proof::default(), None);
         for scope in scopes {
-            proof.merge(&scope.settled);
-            example = example.or(scope.settled_example);
+            proof.merge(&scope.older);
+            example = example.or(scope.older_example);
             for (wave, gap) in scope.waves.iter().filter_map(|wave| Some((wave, wave.lockstep()?)))
             {
                 proof.merge(&wave.proof);

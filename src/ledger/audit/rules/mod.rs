@@ -1,12 +1,15 @@
-//! The rules, by what they look at: one call, the flow of a scope's traffic, or its budget.
+//! The rules. `retry` looks at one call, and `tally` sums what it finds; `stall` and `limit_use` look
+//! at the whole run; the others at one scope's traffic.
 
-pub mod budget;
-pub mod charges;
-pub mod crowding;
+pub mod burst;
+pub mod cooldown;
 pub mod hammering;
 pub mod jitter;
+pub mod limit_use;
+pub mod reservations;
 pub mod retry;
 pub mod stall;
+pub mod tally;
 
 /// `text`, with the fix that this SDK offers after it.
 fn with_setting(text: &str, sdk_fix: Option<String>) -> String {

@@ -12,7 +12,7 @@ pub const MOST_ATTEMPTS: u32 = 25;
 
 /// Whose timer sent an early retry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hasty {
+pub enum Sender {
     App,
     /// The app's loop around an SDK that had obeyed.
     OuterLoop,
@@ -26,7 +26,7 @@ pub enum Hasty {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Offence {
-    Early { by: Micros, advised: Micros, who: Hasty },
+    Early { by: Micros, advised: Micros, who: Sender },
     Terminal { cause: Option<Cause>, attempts: u32, by_sdk: bool },
     Nested { app: u32, sdk: u32, attempts: u32 },
     AtOnce { retries: u32, longest: Micros },
@@ -52,7 +52,7 @@ impl Offence {
     pub fn severity(self) -> Severity {
         match self {
             Self::Early {
-                who: Hasty::SdkOnLongHint | Hasty::SdkUnread | Hasty::AppOnProse,
+                who: Sender::SdkOnLongHint | Sender::SdkUnread | Sender::AppOnProse,
                 ..
             }
             | Self::Terminal { by_sdk: true, .. } => Severity::Warn,
@@ -112,12 +112,12 @@ fn early_retry(retry: Retry) -> Option<Offence> {
     let by = hint.until - retry.attempt.start;
     let sdk = retry.attempt.sdk;
     let who = match hint.source {
-        _ if retry.by_sdk() && sdk.heeds(&hint) => Hasty::App,
-        HintSource::Header if retry.by_sdk() && sdk != Sdk::Genai => Hasty::SdkOnLongHint,
-        _ if retry.by_sdk() => Hasty::SdkUnread,
-        HintSource::Prose => Hasty::AppOnProse,
-        _ if retry.parent.sdk_round > 0 && sdk != Sdk::Genai => Hasty::OuterLoop,
-        _ => Hasty::App,
+        _ if retry.by_sdk() && sdk.heeds(&hint) => Sender::App,
+        HintSource::Header if retry.by_sdk() && sdk != Sdk::Genai => Sender::SdkOnLongHint,
+        _ if retry.by_sdk() => Sender::SdkUnread,
+        HintSource::Prose => Sender::AppOnProse,
+        _ if retry.parent.sdk_round > 0 && sdk != Sdk::Genai => Sender::OuterLoop,
+        _ => Sender::App,
     };
     (by > SLACK && retry.proven()).then_some(Offence::Early { by, advised: hint.advised, who })
 }
@@ -142,41 +142,39 @@ fn replayed_stream(retry: Retry) -> Option<Offence> {
 
 /// Whether the app sent this after the SDK's own retries had run out.
 pub fn restarts_sdk(retry: Retry) -> bool {
-    let failure = retry.failure;
-    let worth_retrying = matches!(failure.kind, EndKind::Transient | EndKind::TimedOut);
     retry.proven()
         && !retry.by_sdk()
         && retry.parent.sdk_round > 0
-        && worth_retrying
-        && failure.sdk_retries()
+        && retry.failure.is_worth_retrying()
+        && retry.failure.sdk_retries()
 }
 
 pub fn nested_retries(call: &TrackedCall) -> Option<Proven> {
     let mut restarts = call.retries().filter(|retry| restarts_sdk(*retry));
     let first = restarts.next()?;
     let sdk = first.parent.sdk_round + 1;
-    if first.attempt.retry_count.is_none() && !keeps_sdk_time(call, sdk) {
+    if first.attempt.retry_count.is_none() && !follows_sdk_timer(call, sdk) {
         return None;
     }
     let app = 2 + restarts.count() as u32;
     Some((Offence::Nested { app, sdk, attempts: call.last().number }, first.attempt.id))
 }
 
-/// With no retry count, nesting shows only as two like rounds, each to the beat of the SDK's timer.
-fn keeps_sdk_time(call: &TrackedCall, round: u32) -> bool {
-    const BEAT: Micros = Micros::millis(150);
-    let on_beat = |retry: Retry| {
+/// With no retry count, nesting shows only as two like rounds, each on the SDK's timer.
+fn follows_sdk_timer(call: &TrackedCall, round: u32) -> bool {
+    const LATEST: Micros = Micros::millis(150);
+    let on_time = |retry: Retry| {
         retry.attempt.sdk_round == (retry.attempt.number - 1) % round
             && (!retry.by_sdk()
                 || retry
                     .parent
                     .sdk_timer()
-                    .is_some_and(|timer| retry.attempt.start <= timer + BEAT))
+                    .is_some_and(|timer| retry.attempt.start <= timer + LATEST))
     };
     call.first().sdk == Sdk::Ai
         && round > Sdk::STOCK_RETRIES
         && call.last().number >= 2 * round
-        && call.retries().take(2 * round as usize - 1).all(on_beat)
+        && call.retries().take(2 * round as usize - 1).all(on_time)
 }
 
 pub fn unbounded_retries(call: &TrackedCall) -> Option<Proven> {
@@ -191,10 +189,8 @@ pub fn unbounded_retries(call: &TrackedCall) -> Option<Proven> {
 pub fn no_backoff(call: &TrackedCall) -> Option<Proven> {
     /// Waiting this long between tries is patient enough without growth.
     const PATIENT: Micros = Micros::secs(5);
-    let unhinted = call.retries().filter(|retry| {
-        let numbered = retry.attempt.retry_count.is_some_and(|count| count > 0);
-        retry.failure.kind == EndKind::Transient && retry.failure.hint.is_none() && !numbered
-    });
+    let unhinted = (call.retries())
+        .filter(|retry| retry.failure.calls_for_backoff() && !retry.attempt.is_numbered_retry());
     let gaps = unhinted.clone().map(|retry| retry.gap());
     let (retries, shortest, longest) =
         (gaps.clone().count(), gaps.clone().min()?, gaps.clone().max()?);

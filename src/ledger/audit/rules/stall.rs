@@ -10,7 +10,7 @@ use crate::traffic::{Arrival, FaultKind, Micros, Outcome};
 
 /// An attempt in flight.
 #[derive(Debug, Clone)]
-pub struct Flight {
+pub struct InFlight {
     pub arrival: Arc<Arrival>,
     last_heard: Micros,
     longest_silence: Micros,
@@ -18,7 +18,7 @@ pub struct Flight {
     closed: bool,
 }
 
-impl Flight {
+impl InFlight {
     pub fn new(arrival: Arc<Arrival>) -> Self {
         Self { last_heard: arrival.at, arrival, longest_silence: Micros::ZERO, closed: false }
     }
@@ -47,7 +47,7 @@ pub struct Stalls {
 }
 
 impl Stalls {
-    pub fn end(&mut self, flight: &Flight, outcome: &Outcome, patience: Micros) {
+    pub fn end(&mut self, flight: &InFlight, outcome: &Outcome, patience: Micros) {
         if flight.is_stalled() {
             self.add(flight, flight.silence(outcome.at), patience);
         } else if !flight.closed && outcome.delivered > 0 && outcome.finish.is_none() {
@@ -57,18 +57,18 @@ impl Stalls {
     }
 
     /// Judges an attempt that has not ended.
-    pub fn watch(&mut self, flight: &Flight, now: Micros, patience: Micros) {
+    pub fn watch(&mut self, flight: &InFlight, now: Micros, patience: Micros) {
         if flight.is_stalled() {
             self.cut_short |= !self.add(flight, flight.silence(now), patience);
         }
     }
 
-    pub fn close(&mut self, flight: &mut Flight, now: Micros, patience: Micros) {
+    pub fn close(&mut self, flight: &mut InFlight, now: Micros, patience: Micros) {
         self.watch(flight, now, patience);
         flight.closed = true;
     }
 
-    fn add(&mut self, flight: &Flight, silence: Micros, patience: Micros) -> bool {
+    fn add(&mut self, flight: &InFlight, silence: Micros, patience: Micros) -> bool {
         if silence > patience {
             self.proof.note(flight.arrival.id);
             self.sdk = Sdk::of(&flight.arrival);

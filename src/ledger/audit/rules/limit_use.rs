@@ -1,99 +1,28 @@
-//! The rules about how an app spends its limits, and where.
+//! The rules about how the whole run uses its limits, and where.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
 use crate::ledger::audit::finding::Proof;
-use crate::ledger::audit::spread::Spread;
 use crate::ledger::audit::{Finding, Rule};
 use crate::traffic::text::{compact, counted, grouped};
 use crate::traffic::{
     Api, Arrival, Cause, Fingerprint, Finish, Micros, Origin, Outcome, State, Target,
 };
 
-const MOST_TARGETS: usize = 64;
+const MOST_DESTINATIONS: usize = 64;
 const MOST_PREFIXES: usize = 4_096;
 
-/// What one scope reserves, against what it uses.
-#[derive(Debug, Clone, Default)]
-pub struct Reservations {
-    refused: Proof,
-    outputs: Spread,
-    /// Over the replies in `outputs`.
-    reserved: u64,
-    used: u64,
-    caps: u64,
-    largest_cap: u64,
-    simulated: bool,
-}
-
-impl Reservations {
-    pub fn end(&mut self, arrival: &Arrival, outcome: &Outcome) {
-        let cause = outcome.refusal.as_ref().map(|refusal| refusal.cause);
-        let for_tokens = matches!(
-            cause,
-            Some(
-                Cause::TokensRate
-                    | Cause::OutputTokensRate
-                    | Cause::DailyTokens
-                    | Cause::ProvisionedSaturated
-            )
-        );
-        if for_tokens && outcome.origin != Origin::Fault {
-            self.refused.note(arrival.id);
-        }
-        if let Some(usage) = outcome.usage.filter(|_| outcome.succeeded()) {
-            let assumed = arrival.reserved.saturating_sub(arrival.input_estimate);
-            self.outputs.record(usage.output);
-            self.reserved = self.reserved.saturating_add(arrival.reserved);
-            self.used = self.used.saturating_add(usage.total());
-            let cap = arrival.output_cap.unwrap_or(assumed);
-            (self.caps, self.largest_cap) =
-                (self.caps.saturating_add(cap), self.largest_cap.max(cap));
-            self.simulated |= outcome.origin == Origin::Simulated;
-        }
-    }
-
-    pub fn oversized_max_tokens(&self, scope: &str) -> Option<Finding> {
-        /// A cap below this is modest, however short the replies.
-        const MODEST: u64 = 1_000;
-        let (refused, replies) = (self.refused.any()?, self.outputs.len());
-        let (cap, p99) = (self.caps.checked_div(replies)?, self.outputs.percentiles()?.p99);
-        if replies < 2 || cap < MODEST || cap / 4 < p99 || self.reserved / 2 < self.used {
-            return None;
-        }
-        let unused = (1.0 - self.used as f64 / self.reserved.max(1) as f64) * 100.0;
-        let message = format!(
-            "On {scope} the output cap is {} but 99% of replies fit in {}: {:.0}% of the reserved \
-             budget is never used, and the token limit refused {}.",
-            grouped(self.largest_cap),
-            counted(p99, "token"),
-            unused.floor(),
-            counted(refused.count, "attempt"),
-        );
-        let fix = format!(
-            "Set `max_tokens` (or `max_completion_tokens`, `max_output_tokens`) to about {}{}.",
-            grouped((p99 + p99 / 4).max(1).next_multiple_of(50)),
-            if self.simulated {
-                ", if real replies are as short as these simulated ones"
-            } else {
-                ""
-            },
-        );
-        Some(Finding::new(Rule::OversizedMaxTokens, refused, message, fix))
-    }
-}
-
 #[derive(Debug, Clone)]
-struct Route {
+struct Destination {
     api: Api,
     target: Target,
     calls: Proof,
 }
 
-impl Route {
-    fn same_job(&self, api: Api, target: &Target) -> bool {
+impl Destination {
+    fn same_model(&self, api: Api, target: &Target) -> bool {
         self.api == api && self.target.model == target.model
     }
 
@@ -107,7 +36,7 @@ impl Route {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Budget {
+pub struct LimitUse {
     slowed_down: Proof,
     pub truncated: Proof,
     truncated_real_reply: bool,
@@ -115,15 +44,15 @@ pub struct Budget {
     /// When each unmarked prefix was last paid for, and how often in a row.
     prefixes: FxHashMap<Fingerprint, (Micros, u32)>,
     uncached: Proof,
-    routes: Vec<Route>,
+    destinations: Vec<Destination>,
     /// Rate refusals by the id of the limit that was full.
     full: BTreeMap<String, Proof>,
 }
 
-impl Budget {
+impl LimitUse {
     pub fn end(&mut self, arrival: &Arrival, outcome: &Outcome, first_try: bool, state: &State) {
         if first_try {
-            self.note_route(arrival);
+            self.note_destination(arrival);
         }
         // A cap of one token is a probe or a classifier, which means to be cut off.
         if outcome.finish == Some(Finish::Length) && arrival.output_cap != Some(1) {
@@ -145,18 +74,18 @@ impl Budget {
         }
     }
 
-    fn note_route(&mut self, arrival: &Arrival) {
+    fn note_destination(&mut self, arrival: &Arrival) {
         let target = &arrival.target;
-        let known = self.routes.iter().position(|route| {
-            route.same_job(arrival.api, target)
-                && route.target.host == target.host
-                && route.target.deployment == target.deployment
+        let index = self.destinations.iter().position(|known| {
+            known.same_model(arrival.api, target)
+                && known.target.host == target.host
+                && known.target.deployment == target.deployment
         });
-        if let Some(index) = known {
-            self.routes[index].calls.note(arrival.id);
-        } else if self.routes.len() < MOST_TARGETS && arrival.api != Api::Other {
+        if let Some(index) = index {
+            self.destinations[index].calls.note(arrival.id);
+        } else if self.destinations.len() < MOST_DESTINATIONS && arrival.api != Api::Other {
             let calls = Proof { count: 1, attempts: vec![arrival.id] };
-            self.routes.push(Route { api: arrival.api, target: target.clone(), calls });
+            self.destinations.push(Destination { api: arrival.api, target: target.clone(), calls });
         }
     }
 
@@ -219,12 +148,14 @@ impl Budget {
     }
 
     fn stray_target(&self) -> Option<Finding> {
-        let pairs =
-            self.routes.iter().flat_map(|stray| self.routes.iter().map(move |main| (stray, main)));
+        let pairs = self
+            .destinations
+            .iter()
+            .flat_map(|stray| self.destinations.iter().map(move |main| (stray, main)));
         let (stray, main) = pairs
             .filter(|(stray, main)| {
                 main.calls.count >= 18.max(9 * stray.calls.count)
-                    && stray.same_job(main.api, &main.target)
+                    && stray.same_model(main.api, &main.target)
             })
             .max_by_key(|(stray, main)| (stray.calls.count, main.calls.count))?;
         let message = format!(

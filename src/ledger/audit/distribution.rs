@@ -5,18 +5,18 @@ use hdrhistogram::Histogram;
 use super::Percentiles;
 
 #[derive(Debug, Clone)]
-pub struct Spread {
+pub struct Distribution {
     histogram: Histogram<u64>,
     max: u64,
 }
 
-impl Default for Spread {
+impl Default for Distribution {
     fn default() -> Self {
         Self { histogram: Histogram::new(3).expect("a valid precision"), max: 0 }
     }
 }
 
-impl Spread {
+impl Distribution {
     pub fn record(&mut self, value: u64) {
         self.max = self.max.max(value);
         // The histogram grows to fit, and this keeps it small.

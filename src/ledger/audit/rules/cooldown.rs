@@ -1,4 +1,4 @@
-//! `ignored-cooldown` and `burst`: too many new calls at the wrong moment.
+//! `ignored-cooldown`: new calls pour in while a refusal's wait is running.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
@@ -7,15 +7,13 @@ use super::hammering::Hammering;
 use crate::ledger::audit::end::{End, EndKind};
 use crate::ledger::audit::finding::Proof;
 use crate::ledger::audit::{Finding, Rule};
-use crate::traffic::text::{counted, grouped};
-use crate::traffic::{Arrival, AttemptId, Cause, Dimension, Micros, Origin};
+use crate::traffic::text::counted;
+use crate::traffic::{Arrival, AttemptId, Micros, Origin};
 
 /// Requests that come this soon after a refusal were on their way already.
 const UNDER_WAY: Micros = Micros::millis(250);
 /// New calls in one wait. A few are just independent callers.
 const FLOOD: u64 = 10;
-/// First tries refused within a second. One caller that waits its turn never gets there.
-const BURST: u64 = 5;
 const MOST_FLOODS: usize = 256;
 
 /// One advised wait, and the new calls sent during it.
@@ -35,7 +33,8 @@ struct Wait {
 pub struct Cooldown {
     /// Oldest first. Only the newest may be no flood.
     waits: VecDeque<Wait>,
-    settled: Proof,
+    /// The floods that no longer fit in `waits`.
+    older: Proof,
 }
 
 impl Cooldown {
@@ -53,7 +52,7 @@ impl Cooldown {
             if self.waits.len() == MOST_FLOODS
                 && let Some(oldest) = self.waits.pop_front()
             {
-                self.settled.merge(&oldest.proof);
+                self.older.merge(&oldest.proof);
             }
             self.waits.push_back(Wait {
                 from: end.at,
@@ -89,7 +88,7 @@ impl Cooldown {
             let before = proof.count;
             floods.for_each(|wait| proof.merge(&wait.proof));
             if proof.count > before {
-                proof.merge(&cooldown.settled);
+                proof.merge(&cooldown.older);
             }
         }
         let message = format!(
@@ -99,75 +98,5 @@ impl Cooldown {
         let fix = "Share the wait: when one call is refused, hold every call to that model until \
                    `retry-after` is over. An SDK's own retries hold only the refused call.";
         Some(Finding::new(Rule::IgnoredCooldown, &proof, message, fix))
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-struct Minute {
-    until: Micros,
-    calls: u64,
-    rpm: u64,
-    refused: Proof,
-    /// The end of the current second of refusals, and how many it holds.
-    second: (Micros, u64),
-    bunched: bool,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Burst {
-    minute: Minute,
-    settled: Proof,
-    settled_rpm: u64,
-}
-
-impl Burst {
-    /// Takes a first try. `header_rpm` is the limit that the upstream states.
-    pub fn end(&mut self, arrival: &Arrival, end: &End, header_rpm: Option<u64>, hammered: bool) {
-        if arrival.at >= self.minute.until {
-            (self.settled, self.settled_rpm) = self.total();
-            self.minute = Minute { until: arrival.at + Micros::MINUTE, ..Minute::default() };
-        }
-        let minute = &mut self.minute;
-        minute.calls += 1;
-        if end.cause != Some(Cause::RequestsRate) {
-            return;
-        }
-        let rpm = match end.origin {
-            Origin::Limit => (arrival.levels.iter())
-                .find(|level| level.dimension == Dimension::Rpm && level.window < Micros::MINUTE)
-                .map(|level| level.configured),
-            Origin::Upstream => header_rpm,
-            _ => None,
-        };
-        let Some(rpm) = rpm else { return };
-        if arrival.at >= minute.second.0 {
-            minute.second = (arrival.at + Micros::SECOND, 0);
-        }
-        minute.second.1 += 1;
-        minute.bunched = (minute.bunched || minute.second.1 >= BURST) && !hammered;
-        minute.rpm = rpm;
-        minute.refused.note(arrival.id);
-    }
-
-    fn total(&self) -> (Proof, u64) {
-        let (mut proof, minute) = (self.settled.clone(), &self.minute);
-        if !minute.bunched || minute.calls > minute.rpm {
-            return (proof, self.settled_rpm);
-        }
-        proof.merge(&minute.refused);
-        (proof, minute.rpm)
-    }
-
-    pub fn finding<'a>(scopes: impl Iterator<Item = &'a Self>) -> Option<Finding> {
-        let (proof, rpm) = scopes.map(Self::total).max_by_key(|(proof, _)| proof.count)?;
-        let message = format!(
-            "The minute's calls fit within {} RPM, but came so close together that a shorter \
-             window refused {}.",
-            grouped(rpm),
-            grouped(proof.any()?.count),
-        );
-        let spacing = Micros(Micros::MINUTE.0 / rpm.max(1));
-        let fix = format!("Pace calls about {spacing} apart instead of starting them together.");
-        Some(Finding::new(Rule::Burst, &proof, message, fix))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::retry::{Hasty, MOST_ATTEMPTS, Offence, Proven};
+use super::retry::{MOST_ATTEMPTS, Offence, Proven, Sender};
 use super::with_setting;
 use crate::ledger::audit::finding::Proof;
 use crate::ledger::audit::sdk::Sdk;
@@ -12,7 +12,7 @@ use crate::traffic::Cause;
 use crate::traffic::text::counted;
 
 #[derive(Debug, Clone)]
-struct Charge {
+struct Entry {
     proof: Proof,
     worst: Offence,
     sdk: Sdk,
@@ -20,32 +20,32 @@ struct Charge {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Charges(BTreeMap<(Severity, Rule), Charge>);
+pub struct Tally(BTreeMap<(Severity, Rule), Entry>);
 
-impl Charges {
+impl Tally {
     /// Counts the call once for each rule that it broke.
     pub fn add(&mut self, call: &TrackedCall, offences: &[Proven], provisional: bool) {
         let sdk = call.last().sdk;
-        let mut counted = Vec::new();
-        for &(offence, attempt) in offences {
-            let key = (offence.severity(), offence.rule());
-            let fresh = || Charge { proof: Proof::default(), worst: offence, sdk, provisional };
-            let charge = self.0.entry(key).or_insert_with(fresh);
-            charge.provisional &= provisional;
-            if offence.size() > charge.worst.size() {
-                (charge.worst, charge.sdk) = (offence, sdk);
+        let key_of = |offence: Offence| (offence.severity(), offence.rule());
+        for (index, &(offence, attempt)) in offences.iter().enumerate() {
+            let key = key_of(offence);
+            let fresh = || Entry { proof: Proof::default(), worst: offence, sdk, provisional };
+            let entry = self.0.entry(key).or_insert_with(fresh);
+            entry.provisional &= provisional;
+            if offence.size() > entry.worst.size() {
+                (entry.worst, entry.sdk) = (offence, sdk);
             }
-            let first_in_call = !counted.contains(&key);
-            charge.proof.add(first_in_call.into(), [attempt]);
-            counted.extend(first_in_call.then_some(key));
+            let first_in_call =
+                !offences[..index].iter().rev().any(|(earlier, _)| key_of(*earlier) == key);
+            entry.proof.add(first_in_call.into(), [attempt]);
         }
     }
 
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        self.0.iter().map(|(&(severity, rule), charge)| {
-            let message = message(charge.worst, charge.proof.count, charge.sdk);
-            let finding = Finding::new(rule, &charge.proof, message, fix(charge.worst, charge.sdk));
-            Finding { severity, provisional: charge.provisional, ..finding }
+        self.0.iter().map(|(&(severity, rule), entry)| {
+            let message = message(entry.worst, entry.proof.count, entry.sdk);
+            let finding = Finding::new(rule, &entry.proof, message, fix(entry.worst, entry.sdk));
+            Finding { severity, provisional: entry.provisional, ..finding }
         })
     }
 }
@@ -72,11 +72,11 @@ fn message(offence: Offence, count: u64, sdk: Sdk) -> String {
         Offence::Early { by, advised, who } => {
             let early = format!("retried {calls} {up_to}{by} before a wait of {advised} was over");
             match who {
-                Hasty::App => format!("The app {early}."),
-                Hasty::OuterLoop => format!("An outer loop around {name} {early}."),
-                Hasty::SdkOnLongHint => format!("By default {name} drops long hints: it {early}."),
-                Hasty::SdkUnread => format!("This hint is not one that {name} reads: it {early}."),
-                Hasty::AppOnProse => {
+                Sender::App => format!("The app {early}."),
+                Sender::OuterLoop => format!("An outer loop around {name} {early}."),
+                Sender::SdkOnLongHint => format!("By default {name} drops long hints: it {early}."),
+                Sender::SdkUnread => format!("This hint is not one that {name} reads: it {early}."),
+                Sender::AppOnProse => {
                     format!("The app {early}. The hint was only in the error's message.")
                 }
             }
@@ -130,19 +130,19 @@ fn fix(offence: Offence, sdk: Sdk) -> String {
     let leave_to_sdk = (sdk.retry_setting().filter(|_| sdk != Sdk::Genai))
         .map(|setting| format!("Or drop your loop and leave it to {setting} in {name}."));
     match offence {
-        Offence::Early { who: Hasty::SdkOnLongHint, .. } => {
+        Offence::Early { who: Sender::SdkOnLongHint, .. } => {
             with_setting("Wait out a long `retry-after` yourself, or give up.", take_over)
         }
-        Offence::Early { who: Hasty::SdkUnread, .. } => {
+        Offence::Early { who: Sender::SdkUnread, .. } => {
             with_setting("Read the wait from the error, and sleep that long yourself.", take_over)
         }
-        Offence::Early { who: Hasty::AppOnProse, .. } => {
+        Offence::Early { who: Sender::AppOnProse, .. } => {
             "With no `retry-after`, read the wait from the error's message.".to_owned()
         }
-        Offence::Early { who: Hasty::OuterLoop, .. } => {
+        Offence::Early { who: Sender::OuterLoop, .. } => {
             with_setting("Make the outer loop wait for the error's `retry-after`.", leave_to_sdk)
         }
-        Offence::Early { who: Hasty::App, .. } => with_setting(
+        Offence::Early { who: Sender::App, .. } => with_setting(
             "Before a retry, sleep for at least `retry-after-ms`, `retry-after` or the delay in \
              the error.",
             leave_to_sdk,

@@ -1,4 +1,5 @@
-//! The calls that share one request, and which of them a new attempt continues.
+//! The calls that send one and the same request, and which of them a new attempt continues: its
+//! parent.
 //!
 //! Without a retry count, a retry and a new call with the same prompt look alike. So an equal
 //! request is taken for a retry only until the wire shows that the app repeats that prompt: it is
@@ -16,8 +17,20 @@ const NEVER: Micros = Micros(u64::MAX);
 /// With no hint, a patient caller takes at least this long to come back.
 pub const SHORTEST_BACKOFF: Micros = Micros::millis(75);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Queue {
+    /// All of them, also while a retry is in flight and after it has succeeded.
+    All,
+    /// Those that their SDK could continue, after an attempt with this retry count.
+    Sdk(u32),
+    /// Those that the app's own loop could continue, by whether they sent a retry count, of 0.
+    App { counted: bool },
+}
+
+type Queued = (Queue, Micros, CallId);
+
 #[derive(Debug, Clone)]
-pub struct Prompt {
+pub struct EqualCalls {
     /// How soon the app starts another call with this prompt; zero if it may at any moment.
     pace: Micros,
     last_success: Option<Micros>,
@@ -27,16 +40,13 @@ pub struct Prompt {
     sdk_retries: bool,
     pub in_flight: u32,
     pub last_attempt: AttemptId,
-    /// The held calls that have had a failure.
-    pub troubled: BTreeSet<CallId>,
     last_failed: Option<CallId>,
-    /// Failed calls by their last retry count, then by when they are expected back.
-    numbered: BTreeSet<(u32, Micros, CallId)>,
-    /// Likewise, those that the app's own loop could continue. Their count is 0 or absent.
-    unnumbered: BTreeSet<(Option<u32>, Micros, CallId)>,
+    /// Its open calls that have had a failure, each queue in order of when they are expected back.
+    /// The queues share a set, since a refusal storm has tens of thousands of these.
+    queues: BTreeSet<Queued>,
 }
 
-impl Default for Prompt {
+impl Default for EqualCalls {
     fn default() -> Self {
         Self {
             pace: NEVER,
@@ -45,10 +55,8 @@ impl Default for Prompt {
             sdk_retries: false,
             in_flight: 0,
             last_attempt: 0,
-            troubled: BTreeSet::new(),
             last_failed: None,
-            numbered: BTreeSet::new(),
-            unnumbered: BTreeSet::new(),
+            queues: BTreeSet::new(),
         }
     }
 }
@@ -58,18 +66,18 @@ impl Default for Prompt {
 pub struct Doubts {
     /// An attempt's true parent may be unknown to us.
     pub parents_lost: bool,
-    pub habitual_repeats: bool,
+    pub app_repeats: bool,
 }
 
 /// Whether the app repeats its prompts as a rule, so that even a first repeat is no surprise.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Habit {
+pub struct Repetition {
     prompts: u64,
     repeated: u64,
     pub repeats: bool,
 }
 
-impl Habit {
+impl Repetition {
     /// Returns whether the habit has just been established.
     pub fn note(&mut self, new_prompt: bool, newly_repeated: bool) -> bool {
         self.prompts += u64::from(new_prompt);
@@ -81,12 +89,12 @@ impl Habit {
     }
 }
 
-impl Prompt {
+impl EqualCalls {
     /// A prompt that rested this long after a success has its pace measured afresh.
     const REST: Micros = Micros::secs(30);
 
     pub fn is_idle(&self) -> bool {
-        self.in_flight == 0 && self.troubled.is_empty()
+        self.in_flight == 0 && self.queues.is_empty()
     }
 
     pub fn is_repeated(&self) -> bool {
@@ -100,19 +108,19 @@ impl Prompt {
         calls: &BTreeMap<CallId, TrackedCall>,
     ) -> bool {
         let (pace, sdk_retries) = (self.pace, self.sdk_retries);
-        let other_caller = |call| overlaps(call, attempt) || takes_turns(call, attempt);
+        let another_call = |call| overlaps(call, attempt) || takes_turns(call, attempt);
         if let Some(count @ 1..) = attempt.retry_count {
             self.sdk_retries = true;
-            if self.numbered_parent(count).is_none() {
+            if self.first_in(Queue::Sdk(count - 1)).is_none() {
                 self.pace = Micros::ZERO;
             }
-        } else if self.in_flight > 0 || self.suspect(calls).is_some_and(other_caller) {
+        } else if self.in_flight > 0 || self.only_failed(calls).is_some_and(another_call) {
             self.pace = Micros::ZERO;
         } else if let Some(success) = self.last_success.take() {
             let rest = attempt.start - success;
             if rest < Micros::SECOND || attempt.start <= self.contested_until {
                 self.pace = Micros::ZERO;
-            } else if rest > Self::REST && self.troubled.is_empty() {
+            } else if rest > Self::REST && self.queues.is_empty() {
                 self.pace = rest;
             } else if rest + rest < self.pace {
                 // Smaller changes are within the margin of `sole_parent`.
@@ -121,7 +129,7 @@ impl Prompt {
         }
         self.in_flight += 1;
         self.last_attempt = attempt.id;
-        !self.troubled.is_empty() && (self.pace < pace || self.sdk_retries != sdk_retries)
+        !self.queues.is_empty() && (self.pace < pace || self.sdk_retries != sdk_retries)
     }
 
     pub fn succeeded(&mut self, at: Micros) {
@@ -138,28 +146,29 @@ impl Prompt {
         if let Some(count @ 1..) = attempt.retry_count {
             let sure = !(doubts.parents_lost && self.is_repeated());
             let basis = if sure { Basis::Stated } else { Basis::Guessed };
-            return Some((self.numbered_parent(count)?, basis));
+            return Some((self.first_in(Queue::Sdk(count - 1))?.1, basis));
         }
-        if (attempt.tagged || !doubts.habitual_repeats)
+        if (attempt.has_call_id || !doubts.app_repeats)
             && let Some((id, ready)) = self.sole_parent(attempt, calls)
         {
             self.contested_until = self.contested_until.max(ready + Micros::secs(2));
-            return Some((id, if attempt.tagged { Basis::Stated } else { Basis::Inferred }));
+            return Some((id, if attempt.has_call_id { Basis::Stated } else { Basis::Inferred }));
         }
-        let (count, back, id) =
-            *self.unnumbered.range((attempt.retry_count, Micros::ZERO, 0)..).next()?;
-        let new_call = count != attempt.retry_count || self.sdk_retries && count.is_some();
+        let counted = attempt.retry_count.is_some();
+        let (back, id) = self.first_in(Queue::App { counted })?;
+        let new_call = self.sdk_retries && counted;
         (!new_call && back <= attempt.start + SLACK).then_some((id, Basis::Guessed))
     }
 
     /// The one whose wait ends first. Calls that are due are interchangeable, so if any pairing
     /// leaves every retry innocent, this one does.
-    fn numbered_parent(&self, count: u32) -> Option<CallId> {
-        let (found, _, id) = self.numbered.range((count - 1, Micros::ZERO, 0)..).next()?;
-        (*found == count - 1).then_some(*id)
+    fn first_in(&self, queue: Queue) -> Option<(Micros, CallId)> {
+        let (found, back, id) = *self.queues.range((queue, Micros::ZERO, 0)..).next()?;
+        (found == queue).then_some((back, id))
     }
 
-    fn suspect<'a>(&self, calls: &'a BTreeMap<CallId, TrackedCall>) -> Option<&'a TrackedCall> {
+    /// The call that failed last, unless there may be several.
+    fn only_failed<'a>(&self, calls: &'a BTreeMap<CallId, TrackedCall>) -> Option<&'a TrackedCall> {
         calls.get(&self.last_failed.filter(|_| !self.is_repeated())?)
     }
 
@@ -172,44 +181,58 @@ impl Prompt {
         /// Where the app should not come back at all, one that does so later than this is more
         /// likely a person running it again.
         const LOOP_REACH: Micros = Micros::secs(20);
-        let call = self.suspect(calls)?;
+        let call = self.only_failed(calls)?;
         let (last, end) = (call.last(), call.last().end?);
         let within_reach = match end.kind {
             EndKind::Success | EndKind::Other => false,
-            EndKind::Transient | EndKind::TimedOut if last.retry_count.unwrap_or(0) == 0 => true,
+            EndKind::Transient | EndKind::TimedOut if !last.is_numbered_retry() => true,
             _ => attempt.start <= end.ready() + LOOP_REACH,
         };
         let before_next_call = (attempt.start - call.first().start).0 < self.pace.0 / 3;
-        (before_next_call && (attempt.tagged || within_reach && attempt.sdk == last.sdk))
+        (before_next_call && (attempt.has_call_id || within_reach && attempt.sdk == last.sdk))
             .then(|| (call.id(), end.ready()))
     }
 
     /// Makes a call whose last attempt failed a possible parent.
-    pub fn enlist(&mut self, call: &TrackedCall) {
-        self.troubled.insert(call.id());
+    pub fn add_failed(&mut self, call: &TrackedCall) {
         self.last_failed = Some(call.id());
-        self.numbered.extend(numbered_entry(call));
-        self.unnumbered.extend(unnumbered_entry(call));
+        self.queues.insert((Queue::All, Micros::ZERO, call.id()));
+        self.queues.extend(places(call));
     }
 
-    pub fn delist(&mut self, call: &TrackedCall) {
+    /// A retry has continued the call, so it is no possible parent for now.
+    pub fn continued(&mut self, call: &TrackedCall) {
         self.last_failed.take_if(|id| *id == call.id());
-        numbered_entry(call).map(|entry| self.numbered.remove(&entry));
-        unnumbered_entry(call).map(|entry| self.unnumbered.remove(&entry));
+        places(call).for_each(|place| _ = self.queues.remove(&place));
+    }
+
+    pub fn remove(&mut self, call: &TrackedCall) {
+        self.continued(call);
+        self.queues.remove(&(Queue::All, Micros::ZERO, call.id()));
+    }
+
+    /// Its open calls that have had a failure.
+    pub fn with_failures(&self) -> Vec<CallId> {
+        self.queues
+            .iter()
+            .take_while(|(queue, ..)| *queue == Queue::All)
+            .map(|(.., id)| *id)
+            .collect()
     }
 }
 
-fn numbered_entry(call: &TrackedCall) -> Option<(u32, Micros, CallId)> {
-    Some((call.last().retry_count?, call.last().expected_back()?, call.id()))
-}
-
-fn unnumbered_entry(call: &TrackedCall) -> Option<(Option<u32>, Micros, CallId)> {
-    let (last, end) = (call.last(), call.last().end?);
-    let back = last.expected_back()?;
-    let back = if back == end.at { back + SHORTEST_BACKOFF } else { back };
-    (matches!(end.kind, EndKind::Transient | EndKind::TimedOut)
-        && last.retry_count.unwrap_or(0) == 0)
-        .then(|| (last.retry_count, back, call.id()))
+/// Where a call whose last attempt failed waits for its retry.
+fn places(call: &TrackedCall) -> impl Iterator<Item = Queued> {
+    let last = call.last();
+    let places = last.end.zip(last.expected_back()).map(|(end, back)| {
+        let by_sdk = last.retry_count.map(|count| (Queue::Sdk(count), back, call.id()));
+        let by_app = (end.is_worth_retrying() && !last.is_numbered_retry()).then(|| {
+            let back = if back == end.at { back + SHORTEST_BACKOFF } else { back };
+            (Queue::App { counted: last.retry_count.is_some() }, back, call.id())
+        });
+        [by_sdk, by_app]
+    });
+    places.unwrap_or_default().into_iter().flatten()
 }
 
 /// Whether `attempt` was on its way before the call's last attempt had failed.
@@ -229,8 +252,8 @@ fn takes_turns(call: &TrackedCall, attempt: &TrackedAttempt) -> bool {
         due.is_some_and(|due| later.start + SLACK >= due)
     };
     let gap = attempt.start - end.at;
-    !attempt.tagged
-        && latest.retry_count.unwrap_or(0) == 0
+    !attempt.has_call_id
+        && !latest.is_numbered_retry()
         && !follows(first, second)
         && follows(first, latest)
         && follows(second, attempt)
