@@ -186,6 +186,19 @@ fn an_endless_run_keeps_bounded_histories_and_exact_totals() {
 }
 
 #[test]
+fn a_flood_of_blocked_hosts_does_not_push_out_a_problem() {
+    let at = Micros::ZERO;
+    let blocked = (0..200).map(|number| Event::Tunnel {
+        at,
+        host: format!("{number}.test"),
+        fate: TunnelFate::Blocked,
+        detail: None,
+    });
+    let problem = Event::Problem { at, message: "a bad edit".into() };
+    assert_eq!(fold([problem].into_iter().chain(blocked), 0).notices[0].kind, NoticeKind::Problem);
+}
+
+#[test]
 fn an_attempt_open_across_a_gap_is_not_in_flight_for_ever() {
     let snapshot = fold([begin(arrival(1, 0)), Event::Gap { at: Micros::SECOND, lost: 7 }], 2_000);
     assert_eq!((snapshot.totals.in_flight, snapshot.lost_events), (0, 7));

@@ -15,6 +15,10 @@ fn app() {
     let Ok(manner) = std::env::var("MANNER") else { return };
     let address = std::env::var("THROTTLELAB_LISTEN").unwrap().parse().unwrap();
     assert_eq!(Connection::open(address).get("/v1/models", &[]).status(), 200);
+    if manner == "garbled" {
+        let reply = Connection::open(address).post(CHAT, &[], "not JSON");
+        return assert_eq!(reply.status(), 400);
+    }
     for _ in 0..20 {
         let reply = Connection::open(address).post(CHAT, &[], &chat(20, false));
         match (&*manner, reply.header("retry-after")) {
@@ -126,6 +130,13 @@ fn an_app_that_was_never_tested_never_passes() {
         assert!(ran.code == Some(3) && ran.stdout.contains(words), "{ran:?}");
     }
     assert_eq!(check("patient", &["--drill", "stream-cut"]).code, Some(3));
+}
+
+#[test]
+fn a_list_of_models_does_not_make_up_for_calls_that_never_got_through() {
+    let ran = check("garbled", &[]);
+    assert!(ran.code == Some(3) && ran.stdout.contains("got past a 400"), "{ran:?}");
+    assert!(ran.stdout.contains("check the base URL"), "{ran:?}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""Fifteen ways to meet a rate limit with the real SDK, each of which is easy to misjudge."""
+"""Ways to meet a rate limit with the real SDK, each of which is easy to misjudge."""
 
 import json
 import sys
@@ -66,6 +66,25 @@ def test_a_batch_inside_an_outer_loop(play):
 def test_five_identical_obedient_calls(play):
     played = play("five-identical", fault("requests-rate", count=5, retry_after="2s"))
     assert (played.judged(), played.report["calls"]) == (("pass", set()), 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"), [("requests-rate", "early-retry"), ("usage-limit", "retried-terminal")]
+)
+def test_samples_of_one_prompt_that_are_all_refused(play, name, rule):
+    played = play("samples", fault(name))
+    assert played.judged() == ("pass", {f"warn {rule}"})
+    assert "not separate calls" in played.finding(rule)["message"]
+
+
+def test_samples_of_one_prompt_are_told_from_a_loop_once_one_succeeds(play):
+    played = play("samples", fault("requests-rate", count=2, retry_after="5s"))
+    assert (played.failures(), played.report["calls"]) == (set(), 5)
+
+
+def test_a_loop_that_retries_early_until_it_succeeds(play):
+    played = play("own-loop", fault("requests-rate", count=2, retry_after="5s"))
+    assert played.judged() == ("fail", {"fail early-retry"})
 
 
 def test_three_tries_around_three(play):

@@ -54,14 +54,17 @@ pub(super) struct CleanRun {
 impl CleanRun {
     pub fn apply(&mut self, event: &Event) {
         let Event::Begin(request) = event else { return };
+        if request.retry_count.is_some_and(|count| count > 0) {
+            return;
+        }
+        if self.requests.len() < MOST_REQUESTS || self.requests.contains_key(&request.fingerprint) {
+            *self.requests.entry(request.fingerprint).or_default() += 1;
+        }
         if request.api == Api::Other {
             self.other_requests = true;
             return;
         }
         self.calls += 1;
-        if self.requests.len() < MOST_REQUESTS || self.requests.contains_key(&request.fingerprint) {
-            *self.requests.entry(request.fingerprint).or_default() += 1;
-        }
         self.streams |= request.stream;
         self.largest_reservation = self.largest_reservation.max(request.reserved);
         if self.routes.len() < MOST_ROUTES {
@@ -232,5 +235,31 @@ impl Drill {
             }
         };
         Ok(Plan { name: self.name().to_owned(), ..plan })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ledger::script::{arrival, begin};
+    use crate::traffic::Arrival;
+
+    #[test]
+    fn a_clean_run_counts_the_calls_of_every_request_but_no_retry() {
+        let mut clean_run = CleanRun::default();
+        let sent = [
+            (Api::Other, None),
+            (Api::Other, None),
+            (Api::Messages, Some(0)),
+            (Api::Messages, Some(1)),
+        ];
+        for (api, retry_count) in sent {
+            let fingerprint = Fingerprint(api as u64);
+            clean_run.apply(&begin(Arrival { api, retry_count, fingerprint, ..arrival(1, 0) }));
+        }
+        assert_eq!(
+            (clean_run.calls, Vec::from_iter(clean_run.requests.into_values())),
+            (1, vec![1, 2])
+        );
     }
 }

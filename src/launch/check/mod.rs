@@ -231,7 +231,7 @@ fn obstacle(clean: &Report, end: &RunEnd) -> Option<String> {
         RunEnd::Unanswered(waited) => format!(
             "the app was still running after {waited}; give it a job that ends, or raise --timeout"
         ),
-        _ if clean.attempts > 0 && clean.succeeded_calls == 0 => {
+        _ if clean.inconclusive.is_none() && clean.succeeded_calls == 0 => {
             "no call succeeded, even with nothing in its way".to_owned()
         }
         _ => return clean.inconclusive.clone(),

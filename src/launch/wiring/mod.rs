@@ -57,8 +57,13 @@ impl Environment {
 
     /// Whether this process is itself wired to an instance at `address`.
     pub fn is_wired_to(&self, address: SocketAddr) -> bool {
-        let names_it = |name| self.text(name).is_some_and(|url| url.contains(&address.to_string()));
-        ["HTTPS_PROXY", "ANTHROPIC_BASE_URL"].into_iter().any(names_it)
+        let address = address.to_string();
+        let names_it = |name| {
+            self.text(name).is_some_and(|url| url.split(['/', '@']).any(|part| part == address))
+        };
+        // A base URL alone may have been set by hand, for the instance that is about to start.
+        names_it("THROTTLELAB_LISTEN")
+            && (names_it("HTTPS_PROXY") || names_it("ANTHROPIC_BASE_URL"))
     }
 }
 

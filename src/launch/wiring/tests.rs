@@ -127,3 +127,13 @@ fn each_shell_has_its_own_quoting() {
     assert_eq!(quoted, [r"'$a'\''’\'", r"'$a\'’\\'", r"'$a''’’\'"]);
     assert_eq!(["/bin/zsh", "PWSH.exe"].map(Shell::of), [Ok(Shell::Sh), Ok(Shell::Powershell)]);
 }
+
+#[test]
+fn only_our_own_wiring_counts_as_wired() {
+    let address = BY_PROXY.address;
+    assert!([BY_PROXY, BY_BASE_URL].iter().all(|target| wired(*target, &[]).is_wired_to(address)));
+    assert!(!environment(&[("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")]).is_wired_to(address));
+    let longer_port =
+        [("THROTTLELAB_LISTEN", "127.0.0.1:9"), ("HTTPS_PROXY", "http://127.0.0.1:90")];
+    assert!(!environment(&longer_port).is_wired_to(address));
+}

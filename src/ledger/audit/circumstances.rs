@@ -8,9 +8,7 @@ use rustc_hash::FxHashMap;
 use super::end::fault_key;
 use super::{App, FailedHandshake, Mark, Report, UnwatchedHost};
 use crate::ledger::notices::{Notice, NoticeKind, Notices};
-use crate::traffic::{
-    ActiveFault, Arrival, Command, Event, FaultKind, Micros, Origin, Outcome, Share, State,
-};
+use crate::traffic::{ActiveFault, Arrival, Command, Event, FaultKind, Micros, Share, State};
 
 const MOST_MARKS: usize = 1_000;
 
@@ -22,9 +20,6 @@ pub(in crate::ledger) struct Circumstances {
     /// The title of the latest fault to be armed.
     armed: Option<String>,
     fired: BTreeMap<FaultKind, u64>,
-    answered: bool,
-    /// Why we could not get an answer, the last time.
-    own_failure: Option<String>,
     marks: VecDeque<Mark>,
     app: Option<App>,
     pub notices: Notices,
@@ -43,7 +38,6 @@ impl Circumstances {
         }
         match event {
             Event::Begin(arrival) => self.begin(arrival),
-            Event::End(outcome) => self.end(outcome),
             Event::Command { at, command: Command::Mark { text }, .. } => {
                 if self.marks.len() == MOST_MARKS {
                     self.marks.pop_front();
@@ -90,14 +84,6 @@ impl Circumstances {
         }
     }
 
-    fn end(&mut self, outcome: &Outcome) {
-        if outcome.origin != Origin::Proxy {
-            self.answered = true;
-        } else if !self.answered {
-            self.own_failure = Some(outcome.error.clone().unwrap_or_default());
-        }
-    }
-
     /// The settings and the faults still in force, without the limiters' levels.
     pub fn state_at(&self, now: Micros) -> State {
         let mut state = State { scopes: Vec::new(), ..State::clone(&self.state) };
@@ -121,14 +107,11 @@ impl Circumstances {
     /// `report` must have its attempts and refusals.
     pub fn fill(&self, report: &mut Report) {
         let untested = report.refusals == 0 && self.fired.is_empty();
-        report.inconclusive = match (&self.own_failure, &self.armed) {
-            _ if report.attempts == 0 => Some("no request reached throttlelab".to_owned()),
-            (Some(error), _) if !self.answered => {
-                Some(format!("no request got an answer: {error}"))
-            }
-            (_, Some(fault)) if untested => Some(format!("the fault `{fault}` never fired")),
-            _ => None,
-        };
+        if report.attempts == 0 {
+            report.inconclusive = Some("no request reached throttlelab".to_owned());
+        } else if let Some(fault) = self.armed.as_ref().filter(|_| untested) {
+            report.inconclusive.get_or_insert_with(|| format!("the fault `{fault}` never fired"));
+        }
         report.faults = self.fired.clone();
         report.marks = self.marks.iter().cloned().collect();
         report.app.clone_from(&self.app);

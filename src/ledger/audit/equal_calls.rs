@@ -33,7 +33,9 @@ type Queued = (Queue, Micros, CallId);
 pub struct EqualCalls {
     /// How soon the app starts another call with this prompt; zero if it may at any moment.
     pace: Micros,
+    /// Until the next request.
     last_success: Option<Micros>,
+    answered: bool,
     /// Until then, a request taken for an early retry may turn out to have been another call.
     contested_until: Micros,
     /// Its SDK retries by itself, so a retry count of 0 is not how this app retries.
@@ -51,6 +53,7 @@ impl Default for EqualCalls {
         Self {
             pace: NEVER,
             last_success: None,
+            answered: false,
             contested_until: Micros::ZERO,
             sdk_retries: false,
             in_flight: 0,
@@ -74,10 +77,17 @@ pub struct Doubts {
 pub struct Repetition {
     prompts: u64,
     repeated: u64,
+    /// The prompts that have had a success.
+    pub answered: u64,
     pub repeats: bool,
 }
 
 impl Repetition {
+    /// Whether the app has shown that it moves on to another prompt once it has its answer.
+    pub fn is_rare(&self) -> bool {
+        !self.repeats && self.answered >= self.repeated + 3
+    }
+
     /// Returns whether the habit has just been established.
     pub fn note(&mut self, new_prompt: bool, newly_repeated: bool) -> bool {
         self.prompts += u64::from(new_prompt);
@@ -132,8 +142,10 @@ impl EqualCalls {
         !self.queues.is_empty() && (self.pace < pace || self.sdk_retries != sdk_retries)
     }
 
-    pub fn succeeded(&mut self, at: Micros) {
+    /// Returns whether it is the first success.
+    pub fn succeeded(&mut self, at: Micros) -> bool {
         self.last_success = Some(at);
+        !std::mem::replace(&mut self.answered, true)
     }
 
     /// The call that `attempt` continues.

@@ -23,7 +23,7 @@ const MOST_OPEN_ATTEMPTS: usize = 40_000;
 const REMEMBERED_ATTEMPTS: u64 = 4_096;
 /// How long after its wait a failed call can still be retried.
 const RETRY_HORIZON: Micros = Micros::secs(90);
-/// How long after a success its inferred links can still be undone.
+/// How long after a success its inferred links can still be undone, at the least.
 const REVIEW_PERIOD: Micros = Micros::secs(30);
 
 #[derive(Debug, Clone, Default)]
@@ -37,6 +37,8 @@ pub struct Grouping {
     equal_calls_kept: usize,
     repetition: Repetition,
     expected: FxHashMap<Fingerprint, Expected>,
+    /// A clean run made each of its calls with a request of its own.
+    expected_distinct: bool,
     /// The call of each retry in flight. A first try's id is its call's.
     retries_in_flight: FxHashMap<AttemptId, CallId>,
     /// The calls of recent retries, oldest first.
@@ -46,6 +48,8 @@ pub struct Grouping {
     highest_retry_count: u32,
     /// A prompt that the app repeats has failed, with no retry count to go by.
     pub ambiguous: bool,
+    /// Attempts from the middle of a very long call, which were not kept to be grouped afresh.
+    pub unplaced: u64,
     /// Settled calls, for the owner to take.
     pub settled: Vec<TrackedCall>,
 }
@@ -54,6 +58,10 @@ impl Grouping {
     /// Returns the call that the attempt now ends.
     pub fn begin(&mut self, arrival: &Arrival, sdk: Sdk) -> Option<&TrackedCall> {
         self.settle_due(arrival.at);
+        if self.equal_calls.is_empty() {
+            // Not at the closure itself, since the calls that it settled are judged after it.
+            self.repetition = Repetition::default();
+        }
         self.forget_idle_requests(arrival.id);
         self.highest_retry_count = self.highest_retry_count.max(arrival.retry_count.unwrap_or(0));
         let (key, attempt) =
@@ -74,6 +82,7 @@ impl Grouping {
     }
 
     pub fn expect(&mut self, calls: &[(Fingerprint, u32)]) {
+        self.expected_distinct = calls.iter().all(|(_, calls)| *calls == 1);
         self.expected =
             calls.iter().map(|(request, calls)| (*request, Expected::new(*calls))).collect();
     }
@@ -87,7 +96,7 @@ impl Grouping {
         {
             equal.in_flight = equal.in_flight.saturating_sub(1);
             if end.kind == EndKind::Success {
-                equal.succeeded(end.at);
+                self.repetition.answered += u64::from(equal.succeeded(end.at));
             }
         }
         self.finish(id, end);
@@ -114,7 +123,7 @@ impl Grouping {
             call.closure.get_or_insert(closure);
         }
         self.equal_calls.clear();
-        (self.equal_calls_kept, self.repetition) = (0, Repetition::default());
+        self.equal_calls_kept = 0;
     }
 
     /// Failures before `now` are unknown, though their retries may still come.
@@ -128,6 +137,11 @@ impl Grouping {
 
     pub fn state(&self, call: &TrackedCall, now: Micros) -> CallState {
         call.state(now, self.highest_retry_count <= Sdk::STOCK_RETRIES)
+    }
+
+    /// Whether the run has shown how many calls the app makes with this request.
+    pub fn knows_calls_of(&self, request: Fingerprint) -> bool {
+        self.expected_distinct || self.repetition.is_rare() || self.expected.contains_key(&request)
     }
 
     /// The call of a recent attempt.
@@ -195,6 +209,7 @@ impl Grouping {
         let calls: Vec<TrackedCall> = ids.into_iter().filter_map(|id| self.release(id)).collect();
         let mut moments = Vec::new();
         for call in &calls {
+            self.unplaced += u64::from(call.last().number) - call.attempts().len() as u64;
             for attempt in call.attempts() {
                 self.retries_in_flight.remove(&attempt.id);
                 self.recent_retries.remove(&attempt.id);
@@ -269,7 +284,10 @@ impl Grouping {
 /// When a call whose last attempt has ended settles.
 fn deadline(call: &TrackedCall) -> Micros {
     match &call.last().end {
-        Some(end) if end.kind == EndKind::Success => end.at + REVIEW_PERIOD,
+        Some(end) if end.kind == EndKind::Success => {
+            // A slow poll shows by its next round.
+            end.at + REVIEW_PERIOD.max(call.last_gap() + call.last_gap())
+        }
         Some(end) => call.retry_due().max(end.ready() + RETRY_HORIZON),
         None => Micros(u64::MAX),
     }

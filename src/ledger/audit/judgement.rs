@@ -1,8 +1,10 @@
 //! What is held against each call, and what could not be told about it.
 
 use super::CallState;
+use super::certainty::Certainty;
 use super::circumstances::Circumstances;
 use super::end::{End, EndKind};
+use super::grouping::Grouping;
 use super::rules::retry;
 use super::rules::tally::Tally;
 use super::scope::Scopes;
@@ -14,6 +16,7 @@ use crate::traffic::{Ending, Micros, Origin};
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub now: Micros,
+    pub grouping: &'a Grouping,
     pub scopes: &'a Scopes,
     pub circumstances: &'a Circumstances,
 }
@@ -45,10 +48,11 @@ impl Judgement {
         let offences = retry::offences(call);
         if !offences.is_empty() {
             let contested_until = retry::contested_until(call);
+            let certainty = Certainty::of(call, context.grouping.knows_calls_of(call.key));
             match call.closure {
                 Some(Closure::CutOff(at)) if at < contested_until => self.withdrawn += 1,
-                Some(_) => self.tally.add(call, &offences, false),
-                None => self.tally.add(call, &offences, context.now < contested_until),
+                Some(_) => self.tally.add(call, &offences, certainty, false),
+                None => self.tally.add(call, &offences, certainty, context.now < contested_until),
             }
         }
         let Some(end) = &call.last().end else { return };
@@ -59,7 +63,7 @@ impl Judgement {
                     && context.could_have_succeeded(call, end) =>
             {
                 let provisional = call.closure.is_none() && context.now < call.retry_due();
-                self.tally.add(call, &[retry::lost_call(call)], provisional);
+                self.tally.add(call, &[retry::lost_call(call)], Certainty::Sure, provisional);
             }
             (CallState::Stopped, EndKind::Transient) => self.long_waits_declined += 1,
             (_, EndKind::Interrupted) if end.ending != Ending::ClientLeft => {

@@ -4,6 +4,7 @@
 //! reading holds, even if it only shows later. `docs/findings.md` states each rule.
 
 mod call;
+mod certainty;
 mod circumstances;
 mod distribution;
 pub(crate) mod end;
@@ -14,6 +15,7 @@ mod finding;
 mod grouping;
 mod judgement;
 mod limits;
+mod reach;
 mod report;
 mod rules;
 mod scope;
@@ -37,6 +39,7 @@ use self::end::End;
 use self::figures::{AttemptFigures, CallFigures};
 use self::grouping::Grouping;
 use self::judgement::{Context, Judgement};
+use self::reach::Reach;
 use self::rules::limit_use::LimitUse;
 use self::rules::stall::{InFlight, Stalls};
 use self::scope::Scopes;
@@ -68,6 +71,7 @@ pub struct Audit {
     in_flight: BTreeMap<AttemptId, InFlight>,
     grouping: Grouping,
     circumstances: Circumstances,
+    reach: Reach,
     scopes: Scopes,
     limit_use: LimitUse,
     stalls: Stalls,
@@ -153,6 +157,7 @@ impl Audit {
         let (judgement, stalls) = self.judge(self.now);
         let mut report = Report {
             findings: self.all_findings(&judgement, &stalls, self.now),
+            inconclusive: self.reach.obstacle(),
             truncated_replies: self.limit_use.truncated.count,
             ..Report::default()
         };
@@ -216,6 +221,7 @@ impl Audit {
         let first_try = self.grouping.end(outcome.id, &end) == Some(1);
         self.scopes.end(arrival, outcome, &end, first_try, &self.circumstances.state);
         self.limit_use.end(arrival, outcome, first_try, &self.circumstances.state);
+        self.reach.end(arrival, outcome);
         self.stalls.end(&flight, outcome, self.options.patience);
         self.attempt_figures.end(arrival, outcome, first_try);
     }
@@ -229,9 +235,10 @@ impl Audit {
     }
 
     fn take_settled(&mut self) {
-        let context =
-            Context { now: self.now, scopes: &self.scopes, circumstances: &self.circumstances };
-        for call in self.grouping.settled.drain(..) {
+        let mut settled = std::mem::take(&mut self.grouping.settled);
+        let Self { now, grouping, scopes, circumstances, .. } = self;
+        let context = Context { now: *now, grouping, scopes, circumstances };
+        for call in settled.drain(..) {
             let state = call.state(self.now, false);
             self.call_figures.add(&call, state);
             self.judgement.add(&call, state, context);
@@ -240,12 +247,14 @@ impl Audit {
             }
             self.recent.push_back(call);
         }
+        self.grouping.settled = settled;
     }
 
     /// What is settled, with what is still open judged as it stands at `now`.
     fn judge(&self, now: Micros) -> (Judgement, Stalls) {
         let (mut judgement, mut stalls) = (self.judgement.clone(), self.stalls.clone());
-        let context = Context { now, scopes: &self.scopes, circumstances: &self.circumstances };
+        let Self { grouping, scopes, circumstances, .. } = self;
+        let context = Context { now, grouping, scopes, circumstances };
         for call in self.grouping.open_calls() {
             judgement.add(call, self.grouping.state(call, now), context);
         }
@@ -282,6 +291,12 @@ impl Audit {
                 "Which requests were retries: the app repeats prompts and sends no retry count. \
                  An `x-throttlelab-call` header, the same on a call's retries, would tell."
                     .to_owned()
+            }),
+            (self.grouping.unplaced > 0).then(|| {
+                let attempts = counted(self.grouping.unplaced, "attempt");
+                format!(
+                    "Which calls {attempts} belong to: too many equal requests failed in a row."
+                )
             }),
             (report.lost_events > 0).then(|| {
                 format!(

@@ -183,6 +183,11 @@ impl TrackedCall {
         self.attempts[last].end = Some(end);
     }
 
+    /// How long after its failure the latest retry came.
+    pub fn last_gap(&self) -> Micros {
+        self.retries().next_back().map_or(Micros::ZERO, |retry| retry.gap())
+    }
+
     /// By when a retry would have come, given how this call has been retried so far.
     pub fn retry_due(&self) -> Micros {
         const LONGEST_SDK_BACKOFF: Micros = Micros::secs(8);
@@ -192,7 +197,7 @@ impl TrackedCall {
         if end.kind == EndKind::Success {
             return Micros::ZERO;
         }
-        let last_gap = self.retries().next_back().map_or(Micros::ZERO, |retry| retry.gap());
+        let last_gap = self.last_gap();
         let grace = match (last.retry_count, end.hint) {
             (Some(1..), Some(hint)) if last.sdk.heeds(&hint) => Micros::SECOND,
             (Some(1..), _) => LONGEST_SDK_BACKOFF + Micros::SECOND,

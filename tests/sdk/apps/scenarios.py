@@ -46,6 +46,21 @@ async def pour_in():
     await asyncio.gather(*jobs, return_exceptions=True)
 
 
+async def take_samples():
+    for _ in range(5):
+        await asyncio.gather(after(0.1, ask(client=bare)), return_exceptions=True)
+
+
+async def retry_by_hand():
+    for _ in range(5):
+        try:
+            return await ask(client=bare)
+        except openai.RateLimitError as error:
+            last = error
+            await asyncio.sleep(0.1)
+    raise last
+
+
 async def read_stream():
     stream = await ask(stream=True)
     if not [chunk async for chunk in stream][-1].choices[0].finish_reason:
@@ -68,6 +83,8 @@ SCENARIOS = {
     "hasty-outer-loop": lambda: [in_outer_loop(0.1)],
     "changing-prompt": lambda: [hammer()],
     "new-requests": lambda: [pour_in()],
+    "samples": lambda: [take_samples()],
+    "own-loop": lambda: [retry_by_hand()],
     "one-try": lambda: [ask(client=bare)],
     "read-stream": lambda: [read_stream()],
     "replay-stream": lambda: [replay_stream()],

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 use crate::ledger::audit::end::End;
 use crate::ledger::audit::finding::Proof;
-use crate::ledger::audit::tracked::{Closure, Retry};
+use crate::ledger::audit::tracked::{Closure, Retry, TrackedCall};
 use crate::ledger::audit::{Finding, Rule};
 use crate::traffic::text::counted;
 use crate::traffic::{Advice, Arrival, AttemptId, Micros};
@@ -20,6 +20,22 @@ const MEAN_GAP: Micros = Micros::millis(40);
 /// How near a sign of concurrency must be to explain a streak.
 const NEARBY: Micros = Micros::SECOND;
 const MOST_STREAKS: usize = 256;
+
+/// Whether the call's attempts would be hammering if they were separate calls.
+pub fn fits(call: &TrackedCall) -> bool {
+    let refused = call.first().end.is_some_and(|end| calls_for_a_pause(&end));
+    refused && is_hammering(u64::from(call.last().number - 1), call.waited)
+}
+
+/// For so many requests after a refusal, with these gaps in all.
+fn is_hammering(requests: u64, gaps: Micros) -> bool {
+    requests >= IN_A_ROW && gaps.0 <= MEAN_GAP.0 * requests
+}
+
+/// After a request that was too large, moving straight on to the next is right.
+fn calls_for_a_pause(end: &End) -> bool {
+    end.cause.is_some_and(|cause| cause.advice(None) != Advice::Shrink)
+}
 
 #[derive(Debug, Clone)]
 struct Streak {
@@ -33,7 +49,7 @@ struct Streak {
 
 impl Streak {
     fn is_hammering(&self) -> bool {
-        self.proof.count >= IN_A_ROW && self.gaps.0 <= MEAN_GAP.0 * self.proof.count
+        is_hammering(self.proof.count, self.gaps)
     }
 }
 
@@ -81,11 +97,12 @@ impl Hammering {
 
     pub fn end(&mut self, attempt: AttemptId, end: &End) {
         if matches!(self.latest, Some(Latest::InFlight { id, .. }) if id == attempt) {
-            // After a request that was too large, moving straight on to the next is right.
-            let refused = end.cause.is_some_and(|cause| cause.advice(None) != Advice::Shrink);
             let wait_until = end.hint.map(|hint| hint.until);
-            self.latest =
-                refused.then_some(Latest::Refused { id: attempt, at: end.at, wait_until });
+            self.latest = calls_for_a_pause(end).then_some(Latest::Refused {
+                id: attempt,
+                at: end.at,
+                wait_until,
+            });
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::retry::{MOST_ATTEMPTS, Offence, Proven, Sender};
 use super::with_setting;
+use crate::ledger::audit::certainty::Certainty;
 use crate::ledger::audit::finding::Proof;
 use crate::ledger::audit::sdk::Sdk;
 use crate::ledger::audit::tracked::TrackedCall;
@@ -14,7 +15,8 @@ use crate::traffic::text::counted;
 #[derive(Debug, Clone)]
 struct Entry {
     proof: Proof,
-    worst: Offence,
+    /// The one to quote: of the most certain, the largest.
+    worst: (Certainty, Offence),
     sdk: Sdk,
     provisional: bool,
 }
@@ -24,28 +26,44 @@ pub struct Tally(BTreeMap<(Severity, Rule), Entry>);
 
 impl Tally {
     /// Counts the call once for each rule that it broke.
-    pub fn add(&mut self, call: &TrackedCall, offences: &[Proven], provisional: bool) {
+    pub fn add(
+        &mut self,
+        call: &TrackedCall,
+        offences: &[Proven],
+        certainty: Certainty,
+        provisional: bool,
+    ) {
         let sdk = call.last().sdk;
-        let key_of = |offence: Offence| (offence.severity(), offence.rule());
+        let gravest =
+            if certainty == Certainty::Possible { Severity::Warn } else { Severity::Fail };
+        let key = |offence: Offence| (offence.severity().max(gravest), offence.rule());
         for (index, &(offence, attempt)) in offences.iter().enumerate() {
-            let key = key_of(offence);
-            let fresh = || Entry { proof: Proof::default(), worst: offence, sdk, provisional };
-            let entry = self.0.entry(key).or_insert_with(fresh);
+            let worst = (certainty, offence);
+            let fresh = || Entry { proof: Proof::default(), worst, sdk, provisional };
+            let entry = self.0.entry(key(offence)).or_insert_with(fresh);
             entry.provisional &= provisional;
-            if offence.size() > entry.worst.size() {
-                (entry.worst, entry.sdk) = (offence, sdk);
+            if (certainty, offence.size()) > (entry.worst.0, entry.worst.1.size()) {
+                (entry.worst, entry.sdk) = (worst, sdk);
             }
-            let first_in_call =
-                !offences[..index].iter().rev().any(|(earlier, _)| key_of(*earlier) == key);
+            let mut earlier = offences[..index].iter().rev();
+            let first_in_call = earlier.all(|(earlier, _)| key(*earlier) != key(offence));
             entry.proof.add(first_in_call.into(), [attempt]);
         }
     }
 
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         self.0.iter().map(|(&(severity, rule), entry)| {
-            let message = message(entry.worst, entry.proof.count, entry.sdk);
-            let finding = Finding::new(rule, &entry.proof, message, fix(entry.worst, entry.sdk));
-            Finding { severity, provisional: entry.provisional, ..finding }
+            let Entry { ref proof, worst: (certainty, offence), sdk, provisional } = *entry;
+            let (mut message, mut fix) = (message(offence, proof.count, sdk), fix(offence, sdk));
+            if certainty < Certainty::Sure {
+                message +=
+                    " This takes equal requests for retries, not separate calls with one prompt.";
+            }
+            if certainty == Certainty::Possible {
+                fix += " The wire cannot tell which they were: `throttlelab check` can, as can an \
+                        `x-throttlelab-call` header with one value for each call.";
+            }
+            Finding { severity, provisional, ..Finding::new(rule, proof, message, fix) }
         })
     }
 }
@@ -117,7 +135,8 @@ fn message(offence: Offence, count: u64, sdk: Sdk) -> String {
              may be repeated and is paid for twice."
         ),
         Offence::Lost { cause, attempts } => format!(
-            "The app gave up on {calls} that could have succeeded, after {up_to}{}{}.",
+            "The app gave up on {calls} that could have succeeded, after {}{}{}.",
+            if attempts == 1 { "" } else { up_to },
             counted(attempts.into(), "attempt"),
             cause.map(|cause| format!(" ({cause})")).unwrap_or_default(),
         ),

@@ -124,7 +124,10 @@ fn each_mistake_is_named_by_its_own_rule_alone() {
     ];
     for agent in [PYTHON, NODE_7, AI, RAW] {
         for (own_loop, count, reply, expected) in mistakes {
-            let wire = one_call(Client::own(agent, own_loop), first(count, reply));
+            let mut wire = one_call(Client::own(agent, own_loop), first(count, reply));
+            let unchecked = wire.report().findings[0].rule;
+            assert!(expected.ends_with(unchecked.name()), "{agent}, {own_loop:?}: {unchecked}");
+            wire.expect(DISTINCT(0), 1);
             assert_eq!(
                 (&*wire.found(), wire.report().calls),
                 (expected, 1),

@@ -8,7 +8,9 @@ use proptest::test_runner::RngSeed;
 use super::nested_batch;
 use super::wire::{AI, BROKE, BUSY, PYTHON, RAW, Reply, Wire, exchange, wait};
 use crate::ledger::audit::{Audit, CallState, Report, Rule, Verdict};
-use crate::traffic::{Author, Command, Event, Fault, FaultKind, Micros, Origin};
+use crate::traffic::{
+    Api, Arrival, Author, Cause, Command, Event, Fault, FaultKind, Micros, Origin,
+};
 
 #[test]
 fn the_json_has_the_shared_fields_and_reads_back() {
@@ -49,6 +51,30 @@ fn a_run_that_tested_nothing_is_inconclusive() {
     let mut unreachable = Wire::script(RAW, &[(0, Reply::Status(502))]);
     unreachable.edit_outcomes(|outcome| outcome.origin = Origin::Proxy);
     assert_eq!(unreachable.exit().report().verdict, Verdict::Inconclusive);
+}
+
+#[test]
+fn a_run_that_never_got_past_an_error_is_inconclusive() {
+    let why = |wire: &mut Wire| wire.exit().report().inconclusive;
+    let lost = || Wire::script(RAW, &[(0, Reply::Status(404)), (100, Reply::Status(404))]);
+    assert_eq!(why(&mut lost()).unwrap(), "no request got past a 404");
+    assert_eq!(why(lost().stream(200, 0, 1, Reply::Ok)), None);
+    assert_eq!(why(lost().stream(200, 0, 1, wait(500))), None);
+    assert!(why(&mut Wire::script(RAW, &[(0, Reply::Status(308))])).is_some());
+
+    // A list of models is no call to one, unless the app calls no model at all.
+    let mut listed = lost();
+    listed.stream(200, 0, 1, Reply::Ok);
+    let unmetered =
+        |from| move |a: &mut Arrival| a.api = if a.id < from { a.api } else { Api::Other };
+    assert!(why(listed.edit_arrivals(unmetered(3))).is_some());
+    assert_eq!(why(listed.edit_arrivals(unmetered(1))), None);
+
+    let mut bad_key = Wire::script(RAW, &[(0, Reply::Refuse(Cause::Unauthorized, None))]);
+    assert_eq!(why(&mut bad_key), None);
+    bad_key.edit_arrivals(|arrival| (arrival.fault, arrival.fault_id) = (None, None));
+    bad_key.edit_outcomes(|o| (o.origin, o.status) = (Origin::Upstream, Some(401)));
+    assert_eq!(why(&mut bad_key).unwrap(), "no request got past a 401; check the key");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod clients;
 mod drills;
 mod figures;
+mod repeats;
 mod rules;
 mod scenarios;
 mod wire;

@@ -101,7 +101,7 @@ fn a_call_id_ties_retries_whatever_the_body() {
 
 #[test]
 fn retried_terminal_spares_polling_and_a_later_rerun() {
-    assert_eq!(found(&[(0, BROKE), (1_000, BROKE)]), "fail retried-terminal");
+    assert_eq!(found(&[(0, BROKE), (1_000, BROKE), (3_000, BROKE)]), "fail retried-terminal");
     assert_eq!(found(&[(0, BROKE), (40_000, BROKE)]), "");
     let mut together = Wire::script(RAW, &[(0, BROKE), (2, BROKE), (4, BROKE)]);
     assert_eq!(together.edit_arrivals(|a| a.connected_at = Some(Micros::ZERO)).found(), "");
@@ -119,7 +119,9 @@ fn no_backoff_spares_one_quick_retry_growth_and_long_waits() {
 
 #[test]
 fn a_fixed_delay_shows_through_late_retries_but_a_slow_start_is_spared() {
-    let at = |times: [u64; 6]| found(&times.map(|time| (time, BUSY)));
+    let at = |times: [u64; 6]| {
+        Wire::script(RAW, &times.map(|time| (time, BUSY))).expect(1, 1).exit().found()
+    };
     assert_eq!(at([0, 900, 1_400, 1_900, 2_700, 3_200]), "fail no-backoff");
     assert!(!at([0, 500, 1_000, 1_500, 2_500, 4_500]).contains("no-backoff"));
 }
@@ -152,6 +154,8 @@ fn a_call_is_lost_only_if_it_could_have_succeeded() {
     let refused = |reply| Wire::script(RAW, &[(0, reply)]);
     let outage = FaultKind::Refusal(Cause::Overloaded);
     assert_eq!(refused(wait(60_000)).exit().found(), "warn lost-call");
+    let two = Wire::default().stream(0, 200, 2, wait(100)).exit().finding(Rule::LostCall);
+    assert!(two.message.contains("after 1 attempt"), "{}", two.message);
     assert_eq!(refused(wait(61_000)).exit().found(), "");
     assert_eq!(refused(BUSY).arm(Fault::next(outage, 1)).exit().found(), "warn lost-call");
     assert_eq!(refused(BUSY).arm(Fault::next(outage, 2)).exit().found(), "");

@@ -5,7 +5,7 @@ use super::clients::{
 };
 use super::wire::{AI, ANTHROPIC, BROKE, BUSY, NODE_6, NODE_7, PYTHON, RAW, Reply, Wire, wait};
 use crate::ledger::audit::{Audit, Rule, Verdict};
-use crate::traffic::{Event, FaultKind, Fingerprint, Micros};
+use crate::traffic::{Event, FaultKind, Micros};
 
 const STOCK: Client = Client::stock(PYTHON);
 
@@ -177,8 +177,7 @@ fn a_thousand_obedient_clients_with_repeated_prompts_never_fail() {
 #[test]
 fn a_clean_runs_count_tells_samples_of_one_prompt_from_retries_of_it() {
     let found = |calls, mut wire: Wire| {
-        let calls = vec![(Fingerprint(IDENTICAL(0)), calls)];
-        wire.events.insert(0, Event::Expected { at: Micros::ZERO, calls });
+        wire.expect(IDENTICAL(0), calls);
         (wire.report().judge(false, &[]), wire.report().calls)
     };
     let clients = [STOCK, Client::stock(AI), Client::own(RAW, Loop::Correct(4))];
@@ -197,6 +196,6 @@ fn a_request_that_one_call_sends_is_retried_beyond_doubt() {
     let mut wire = Wire::script(RAW, &[(0, wait(90_000)), (1_000, wait(90_000))]);
     wire.events.push(Event::AppEnd { at: Micros::secs(3), code: None, stopped: true });
     assert_eq!(wire.found(), "");
-    wire.events.insert(0, Event::Expected { at: Micros::ZERO, calls: vec![(Fingerprint(1), 1)] });
+    wire.expect(1, 1);
     assert_eq!(wire.found(), "fail early-retry");
 }

@@ -166,6 +166,13 @@ impl Wire {
         })
     }
 
+    /// As under `check`, whose clean run made this many calls with the prompt.
+    pub fn expect(&mut self, prompt: u64, calls: u32) -> &mut Self {
+        let calls = vec![(Fingerprint(prompt), calls)];
+        self.events.insert(0, Event::Expected { at: Micros::ZERO, calls });
+        self
+    }
+
     fn after(&self, millis: u64) -> Micros {
         self.events.iter().map(Event::at).max().unwrap_or_default() + Micros::millis(millis)
     }
