@@ -16,7 +16,7 @@ fn app() {
     let address = std::env::var("THROTTLELAB_LISTEN").unwrap().parse().unwrap();
     assert_eq!(Connection::open(address).get("/v1/models", &[]).status(), 200);
     if manner == "garbled" {
-        let reply = Connection::open(address).post(CHAT, &[], "not JSON");
+        let reply = Connection::open(address).post(CHAT, &[], &json!("no request"));
         return assert_eq!(reply.status(), 400);
     }
     for _ in 0..20 {

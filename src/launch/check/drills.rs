@@ -257,9 +257,6 @@ mod tests {
             let fingerprint = Fingerprint(api as u64);
             clean_run.apply(&begin(Arrival { api, retry_count, fingerprint, ..arrival(1, 0) }));
         }
-        assert_eq!(
-            (clean_run.calls, Vec::from_iter(clean_run.requests.into_values())),
-            (1, vec![1, 2])
-        );
+        assert_eq!((clean_run.calls, clean_run.requests.into_values().collect()), (1, vec![1, 2]));
     }
 }

@@ -157,13 +157,13 @@ impl Audit {
         let (judgement, stalls) = self.judge(self.now);
         let mut report = Report {
             findings: self.all_findings(&judgement, &stalls, self.now),
-            inconclusive: self.reach.obstacle(),
             truncated_replies: self.limit_use.truncated.count,
             ..Report::default()
         };
         self.attempt_figures.fill(&mut report);
         calls.fill(&mut report);
         self.scopes.fill(&mut report);
+        self.reach.fill(&mut report);
         self.circumstances.fill(&mut report);
         report.not_observed =
             self.not_observed(&report, &stalls).chain(judgement.not_observed()).collect();

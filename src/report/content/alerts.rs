@@ -45,13 +45,6 @@ pub fn alerts(report: &Report) -> Vec<String> {
                 .to_owned(),
         });
     }
-    // A call also stops when the app has read enough of its stream.
-    let only_errors =
-        report.calls > 0 && report.stopped_calls == report.calls && report.tokens.output == 0;
-    if only_errors && report.refusals == 0 && report.faults.is_empty() {
-        let fix = "check the base URL, the path in `--upstream` and the model's name";
-        alerts.push(format!("No call succeeded, though none was refused: {fix}."));
-    }
     alerts.extend(blocked.map(|blocked| {
         let host = example(TunnelFate::Blocked);
         format!(

@@ -235,14 +235,6 @@ mod tests {
     }
 
     #[test]
-    fn calls_that_stopped_after_some_output_are_not_taken_for_a_wrong_url() {
-        let mut report = Report { attempts: 1, calls: 1, stopped_calls: 1, ..Report::default() };
-        assert!(summary(&report, false).contains("No call succeeded"));
-        report.tokens.output = 9;
-        assert!(!summary(&report, false).contains("No call succeeded"));
-    }
-
-    #[test]
     fn traffic_cannot_steer_the_terminal_or_widen_the_page() {
         let hostile = format!("\x1b]0;x\x07\r\n\u{202e}{}", "模".repeat(200));
         let mut wire = nested_batch();

@@ -49,7 +49,7 @@ fn a_loop_shows_by_ending_at_a_success_or_by_backing_off() {
 
 #[test]
 fn back_to_back_requests_fail_on_either_reading() {
-    let found = |count: u64| sent_at(&Vec::from_iter(0..count), wait(2_000)).exit().found();
+    let found = |count: u64| sent_at(&(0..count).collect::<Vec<_>>(), wait(2_000)).exit().found();
     assert_eq!([found(10), found(11)], ["warn early-retry", "fail early-retry"]);
 }
 
