@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Dialect;
 use super::policy::{Policy, Refill};
-use super::wire::{Denial, Ids, Standing, WireError, stated_limit, whole_second_after};
+use super::render::{Denial, Ids, VisibleLevels, WireError, stated_limit, whole_second_after};
 use crate::traffic::text::grouped;
 use crate::traffic::{Advice, Api, Arrival, Cause, Dimension, Headers, Level, Micros};
 
@@ -131,7 +131,7 @@ impl Dialect for Anthropic {
 
     fn limit_headers(
         &self,
-        standing: Standing,
+        levels: VisibleLevels,
         _: &Arrival,
         utc: Timestamp,
         headers: &mut Headers,
@@ -144,14 +144,14 @@ impl Dialect for Anthropic {
         };
         let to_thousands =
             |level: &Level| ((level.remaining() + 500) / 1_000 * 1_000).min(level.limit);
-        let input = standing.tightest(&[Dimension::Itpm, Dimension::Tpm]);
-        let output = standing.tightest(&[Dimension::Otpm]);
+        let input = levels.tightest(&[Dimension::Itpm, Dimension::Tpm]);
+        let output = levels.tightest(&[Dimension::Otpm]);
         for (name, level) in [("input-tokens", input), ("output-tokens", output)] {
             if let Some(level) = level {
                 push(name, level.limit, to_thousands(level), level.reset);
             }
         }
-        if let Some(level) = standing.tightest(&[Dimension::Rpm]) {
+        if let Some(level) = levels.tightest(&[Dimension::Rpm]) {
             push("requests", stated_limit(level), level.remaining(), level.reset);
         }
         let both = || input.into_iter().chain(output);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::wire::{Denial, WireError};
+use super::render::{Denial, WireError};
 use crate::traffic::text::counted;
 use crate::traffic::{Cause, Dimension, Micros};
 

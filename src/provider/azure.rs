@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::openai::{self, OpenAi, REQUESTS, TOKENS};
 use super::policy::{Policy, Refill};
-use super::wire::{Denial, Ids, Standing, WireError, retry_after};
+use super::render::{Denial, Ids, VisibleLevels, WireError, retry_after};
 use super::{Dialect, anthropic};
 use crate::limit::{Cost, scale_up};
 use crate::traffic::{Api, Arrival, Cause, Charge, Dimension, Headers, Limit, Micros, Target};
@@ -119,11 +119,15 @@ impl Dialect for Azure {
         };
         let partner_model = request.api == Api::Messages;
         match denial.cause {
-            Cause::RequestsRate if partner_model => bucket(denial, "UserByModelByMinute"),
-            Cause::TokensRate if partner_model => bucket(denial, "UserByModelByMinuteTokens"),
-            Cause::InputTokensRate => bucket(denial, "UserByModelByMinuteUncachedInputTokens"),
-            Cause::OutputTokensRate => bucket(denial, "UserByModelByMinuteOutputTokens"),
-            Cause::DailyRequests | Cause::DailyTokens => bucket(denial, "UserByModelByDay"),
+            Cause::RequestsRate if partner_model => partner_error(denial, "UserByModelByMinute"),
+            Cause::TokensRate if partner_model => {
+                partner_error(denial, "UserByModelByMinuteTokens")
+            }
+            Cause::InputTokensRate => {
+                partner_error(denial, "UserByModelByMinuteUncachedInputTokens")
+            }
+            Cause::OutputTokensRate => partner_error(denial, "UserByModelByMinuteOutputTokens"),
+            Cause::DailyRequests | Cause::DailyTokens => partner_error(denial, "UserByModelByDay"),
             Cause::RequestsRate => exceeded("request"),
             Cause::TokensRate => exceeded("token"),
             Cause::Overloaded => too_many(
@@ -183,15 +187,17 @@ impl Dialect for Azure {
         request_id
     }
 
-    fn limit_headers(&self, standing: Standing, _: &Arrival, _: Timestamp, headers: &mut Headers) {
+    fn limit_headers(
+        &self,
+        levels: VisibleLevels,
+        _: &Arrival,
+        _: Timestamp,
+        headers: &mut Headers,
+    ) {
         use Dimension::{Itpm, Otpm, Provisioned, Rpd, Rpm, Tpd, Tpm};
         let budgets = [
-            (standing.tightest(&[Rpm, Rpd]), REQUESTS, "x-ratelimit-renewalperiod-requests"),
-            (
-                standing.tightest(&[Tpm, Itpm, Otpm, Tpd]),
-                TOKENS,
-                "x-ratelimit-renewalperiod-tokens",
-            ),
+            (levels.tightest(&[Rpm, Rpd]), REQUESTS, "x-ratelimit-renewalperiod-requests"),
+            (levels.tightest(&[Tpm, Itpm, Otpm, Tpd]), TOKENS, "x-ratelimit-renewalperiod-tokens"),
         ];
         for (level, [limit, remaining, reset], period) in budgets {
             if let Some(level) = level {
@@ -201,7 +207,7 @@ impl Dialect for Azure {
                 headers.push_number(period, level.window.ceil_secs());
             }
         }
-        if let Some(level) = standing.tightest(&[Provisioned]) {
+        if let Some(level) = levels.tightest(&[Provisioned]) {
             let percent = 100.0 * level.spent as f64 / level.limit as f64;
             headers.push("azure-openai-deployment-utilization", &format!("{percent:.1}%"));
         }
@@ -209,7 +215,7 @@ impl Dialect for Azure {
 }
 
 /// The error of Foundry's partner models, Claude among them.
-fn bucket(denial: &Denial, name: &str) -> WireError {
+fn partner_error(denial: &Denial, name: &str) -> WireError {
     let (limit, window) =
         denial.binding.as_ref().map_or((0, 60), |l| (l.limit, l.window.ceil_secs()));
     let wait = denial

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Dialect;
 use super::policy::{Policy, Refill};
-use super::wire::{Denial, Ids, Standing, WireError, indented};
+use super::render::{Denial, Ids, VisibleLevels, WireError, indented};
 use crate::limit::Zone;
 use crate::traffic::{Api, Arrival, Cause, Headers, Micros};
 
@@ -112,7 +112,7 @@ impl Dialect for Gemini {
         String::new()
     }
 
-    fn limit_headers(&self, _: Standing, _: &Arrival, _: Timestamp, _: &mut Headers) {}
+    fn limit_headers(&self, _: VisibleLevels, _: &Arrival, _: Timestamp, _: &mut Headers) {}
 }
 
 fn retry_info(wait: Micros) -> serde_json::Value {

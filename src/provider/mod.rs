@@ -1,33 +1,32 @@
 //! Each provider: its limit rules, headers and errors, and reading errors back.
 
-pub mod classify;
-pub mod paste;
-pub mod readings;
-mod wording;
-
 mod anthropic;
 mod apim;
 mod azure;
+pub mod classify;
 mod gemini;
 pub mod hosts;
+mod injected;
 mod openai;
+pub mod paste;
 mod policy;
-mod story;
-mod wire;
+pub mod readings;
+mod render;
+mod wording;
 
 use jiff::Timestamp;
 
 use crate::traffic::{Api, Arrival, Cause, Headers, Micros, Provider, Target};
+pub use injected::invent;
 use policy::Policy;
 pub use policy::{
     Spec, limiters, scope_name, state_azure_defaults, tells_keys_apart, usual_reservation,
 };
-pub use story::invent;
-pub use wire::{
+pub use render::{
     BAD_GATEWAY_PAGE, Denial, Rendered, WireError, identify, limit_headers, refuse, reject,
     whole_second_after,
 };
-use wire::{Ids, Standing};
+use render::{Ids, VisibleLevels};
 
 /// All that differs from one provider to the next.
 trait Dialect {
@@ -49,7 +48,7 @@ trait Dialect {
     fn body(&self, error: &WireError, request: &Arrival, request_id: &str) -> String;
 
     fn hint(&self, wait: Micros, headers: &mut Headers) {
-        wire::retry_after(wait, headers);
+        render::retry_after(wait, headers);
     }
 
     /// Adds its request id headers and returns the id.
@@ -57,7 +56,7 @@ trait Dialect {
 
     fn limit_headers(
         &self,
-        standing: Standing,
+        levels: VisibleLevels,
         request: &Arrival,
         utc: Timestamp,
         headers: &mut Headers,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Dialect;
 use super::policy::{Policy, Refill, is_project};
-use super::wire::{Denial, Ids, Standing, WireError, indented, stated_limit};
+use super::render::{Denial, Ids, VisibleLevels, WireError, indented, stated_limit};
 use crate::traffic::{Api, Arrival, Cause, Charge, Dimension, Headers, Micros};
 
 pub(super) struct OpenAi;
@@ -107,18 +107,21 @@ impl Dialect for OpenAi {
         request_id
     }
 
-    fn limit_headers(&self, standing: Standing, _: &Arrival, _: Timestamp, headers: &mut Headers) {
+    fn limit_headers(
+        &self,
+        levels: VisibleLevels,
+        _: &Arrival,
+        _: Timestamp,
+        headers: &mut Headers,
+    ) {
         use Dimension::{Itpm, Otpm, Rpd, Rpm, Tpd, Tpm};
         let of_organization =
-            standing.all().filter(|l| !is_project(l) && matches!(l.dimension, Tpm | Tpd));
+            levels.all().filter(|l| !is_project(l) && matches!(l.dimension, Tpm | Tpd));
         let tokens = of_organization.min_by_key(|level| level.remaining());
-        let tokens = tokens.or_else(|| standing.tightest(&[Tpm, Tpd, Itpm, Otpm]));
-        let project = standing.all().find(|level| is_project(level) && level.dimension == Tpm);
-        let shown = [
-            (standing.tightest(&[Rpm, Rpd]), REQUESTS),
-            (tokens, TOKENS),
-            (project, PROJECT_TOKENS),
-        ];
+        let tokens = tokens.or_else(|| levels.tightest(&[Tpm, Tpd, Itpm, Otpm]));
+        let project = levels.all().find(|level| is_project(level) && level.dimension == Tpm);
+        let shown =
+            [(levels.tightest(&[Rpm, Rpd]), REQUESTS), (tokens, TOKENS), (project, PROJECT_TOKENS)];
         let shown = || shown.iter().filter_map(|(level, names)| Some(((*level)?, names)));
         shown().for_each(|(level, names)| headers.push_number(names[0], stated_limit(level)));
         shown().for_each(|(level, names)| headers.push_number(names[1], level.remaining()));

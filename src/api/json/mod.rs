@@ -11,7 +11,7 @@ use std::ops::Range;
 
 pub use outline::{Nesting, Outline};
 pub use string::{StringEnd, string_end};
-pub(super) use writer::{EMPTY_LIST, Json, NULL, Writable, object};
+pub(super) use writer::{EMPTY_LIST, Json, NULL, Writable, merged, object};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 

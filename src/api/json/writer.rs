@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
+use serde_json::Value;
 
 pub const NULL: () = ();
 pub const EMPTY_LIST: [(); 0] = [];
@@ -95,6 +96,14 @@ impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(str::from_utf8(&self.0).map_err(|_| fmt::Error)?)
     }
+}
+
+/// `base` with the members of `more` added or replaced.
+pub fn merged(mut base: Value, more: Value) -> Value {
+    if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
+        base.extend(more);
+    }
+    base
 }
 
 #[cfg(test)]

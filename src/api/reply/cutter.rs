@@ -4,7 +4,7 @@ use std::mem;
 
 use bytes::{Bytes, BytesMut};
 
-use super::framing::{Framing, Splitter, StreamEvent, telling_byte};
+use super::framing::{Framing, Splitter, StreamEvent, first_visible_byte};
 use crate::api::wire::{Progress, StreamError, Wire};
 use crate::traffic::Api;
 
@@ -43,7 +43,8 @@ impl StreamCutter {
         let mut scanned = self.held.len();
         self.held.extend_from_slice(chunk);
         self.framing = self.framing.or_else(|| {
-            telling_byte(chunk).map(|byte| if byte == b'[' { Framing::Array } else { Framing::Sse })
+            first_visible_byte(chunk)
+                .map(|byte| if byte == b'[' { Framing::Array } else { Framing::Sse })
         });
         let framing = self.framing.unwrap_or(Framing::Sse);
         let mut passed = 0;
@@ -52,13 +53,13 @@ impl StreamCutter {
         {
             scanned += length;
             let event = StreamEvent::read(Wire::of(self.api), framing, &self.held[passed..scanned]);
-            let bears_output = event.report.output > 0;
-            self.reached = event.report.winds_up() || (bears_output && self.outputs_left == 0);
+            let bears_output = event.extract.output > 0;
+            self.reached = event.extract.winds_up() || (bears_output && self.outputs_left == 0);
             if self.reached {
                 break;
             }
             passed = scanned;
-            self.progress.note(framing, &event.report, &event.data);
+            self.progress.note(framing, &event.extract, &event.data);
             self.outputs_left -= u64::from(bears_output);
             self.reached = bears_output && self.outputs_left == 0;
         }

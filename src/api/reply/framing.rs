@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use memchr::memchr2;
 
-use super::Report;
+use super::Extract;
 use crate::api::json::{Nesting, without_bom};
 use crate::api::wire::Wire;
 
@@ -17,7 +17,7 @@ pub enum Framing {
 }
 
 /// The first byte of a body that tells its kind: not a space or part of a byte order mark.
-pub(super) fn telling_byte(bytes: &[u8]) -> Option<u8> {
+pub(super) fn first_visible_byte(bytes: &[u8]) -> Option<u8> {
     bytes.iter().copied().find(u8::is_ascii_graphic)
 }
 
@@ -80,12 +80,12 @@ pub(super) struct StreamEvent<'a> {
     pub data: Cow<'a, [u8]>,
     /// Where `data` lies in the event, if in one piece.
     pub data_at: Option<Range<usize>>,
-    pub report: Report,
+    pub extract: Extract,
 }
 
 impl<'a> StreamEvent<'a> {
     pub fn read(wire: &Wire, framing: Framing, event: &'a [u8]) -> Self {
-        let mut read = Self { data: Cow::default(), data_at: None, report: Report::default() };
+        let mut read = Self { data: Cow::default(), data_at: None, extract: Extract::default() };
         let named_error = match framing {
             Framing::Sse => read.take_fields(event),
             Framing::Array => {
@@ -94,11 +94,11 @@ impl<'a> StreamEvent<'a> {
             }
         };
         if read.data.trim_ascii() == b"[DONE]" {
-            read.report.ends = true;
+            read.extract.ends = true;
         } else {
-            read.report = Report::read(wire, &read.data);
+            read.extract = Extract::read(wire, &read.data);
         }
-        read.report.failed |= named_error;
+        read.extract.failed |= named_error;
         read
     }
 

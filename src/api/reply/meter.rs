@@ -7,10 +7,10 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 
-use super::framing::{Framing, Splitter, StreamEvent, telling_byte};
-use super::report::Report;
-use super::shape::Shapes;
+use super::extract::Extract;
+use super::framing::{Framing, Splitter, StreamEvent, first_visible_byte};
 use super::tally::Tally;
+use super::template::Templates;
 use super::transcript::Transcript;
 use crate::api::decode::{Coding, Decoder};
 use crate::api::json::{Outline, without_bom};
@@ -41,7 +41,7 @@ pub struct ReplyFacts {
 pub struct ReplyMeter {
     decoder: Decoder<Body>,
     /// The rest cannot be decoded, so nothing can be said of it.
-    blind: bool,
+    undecodable: bool,
 }
 
 impl ReplyMeter {
@@ -59,11 +59,11 @@ impl ReplyMeter {
         let transcript = keep_text.then(Transcript::default);
         let body = Body { api, form, transcript, ..Body::default() };
         let coding = Coding::of(headers).filter(|_| keep_text || form != Form::Opaque);
-        Self { decoder: Decoder::new(coding, body, LARGEST_DECODED), blind: false }
+        Self { decoder: Decoder::new(coding, body, LARGEST_DECODED), undecodable: false }
     }
 
     pub fn feed(&mut self, chunk: &Bytes) {
-        self.blind = self.blind || self.decoder.push(chunk).is_err();
+        self.undecodable = self.undecodable || self.decoder.push(chunk).is_err();
     }
 
     pub fn is_stream(&self) -> bool {
@@ -106,10 +106,10 @@ impl ReplyMeter {
             usage,
             finish: tally.finish(),
             delivered: tally.delivered(),
-            truncated: unfinished && !tally.sum.failed && !self.blind,
+            truncated: unfinished && !tally.sum.failed && !self.undecodable,
             error_text: (body.form == Form::Error || !error.is_empty())
                 .then(|| clip(&String::from_utf8_lossy(error), LONGEST_ERROR).to_owned()),
-            text_lost: body.transcript.is_some_and(|text| self.blind || text.lost_any()),
+            text_lost: body.transcript.is_some_and(|text| self.undecodable || text.lost_any()),
         }
     }
 }
@@ -129,7 +129,7 @@ enum Form {
 struct Body {
     api: Api,
     form: Form,
-    /// The first telling byte has settled `form`.
+    /// The first visible byte has settled `form`.
     begun: bool,
     splitter: Splitter,
     /// A plain body, or the part of an event that has arrived.
@@ -164,7 +164,7 @@ impl Write for Body {
 impl Body {
     /// SDKs go by what they asked for, so servers get away with the wrong content type.
     fn settle_form(&mut self, bytes: &[u8]) {
-        let Some(first) = telling_byte(bytes) else { return };
+        let Some(first) = first_visible_byte(bytes) else { return };
         self.begun = true;
         self.form = match (self.form, first) {
             (Form::Stream(_), b'{') => Form::Plain,
@@ -180,7 +180,7 @@ impl Body {
         let wire = Wire::of(self.api);
         while !bytes.is_empty() {
             let fresh = self.pending.bytes().is_empty();
-            if fresh && let Some((length, output)) = self.events.shapes.fit(bytes) {
+            if fresh && let Some((length, output)) = self.events.templates.fit(bytes) {
                 self.events.tally.sum.output += output;
                 bytes = &bytes[length..];
                 continue;
@@ -211,13 +211,13 @@ impl Body {
             Form::Plain => {
                 // Google wraps some errors in an array.
                 let json = without_bom(bytes).trim_ascii_start();
-                let mut report = Report::read(wire, json.strip_prefix(b"[").unwrap_or(json));
-                report.output = self.pending.scaled(report.output);
-                report.failed &= report.output == 0;
-                if report.failed {
+                let mut extract = Extract::read(wire, json.strip_prefix(b"[").unwrap_or(json));
+                extract.output = self.pending.scaled(extract.output);
+                extract.failed &= extract.output == 0;
+                if extract.failed {
                     self.events.keep_error(bytes);
                 }
-                self.events.tally.add(&report);
+                self.events.tally.add(&extract);
             }
             // Some servers leave out the blank line after the last event.
             Form::Stream(framing) => self.events.read(wire, framing, bytes),
@@ -230,16 +230,16 @@ impl Body {
 #[derive(Debug, Default)]
 struct Events {
     tally: Tally,
-    shapes: Shapes,
+    templates: Templates,
     error: Vec<u8>,
 }
 
 impl Events {
     fn read(&mut self, wire: &Wire, framing: Framing, raw: &[u8]) {
         let event = StreamEvent::read(wire, framing, raw);
-        self.tally.add(&event.report);
-        self.shapes.learn(raw, &event);
-        if event.report.failed {
+        self.tally.add(&event.extract);
+        self.templates.learn(raw, &event);
+        if event.extract.failed {
             self.keep_error(if framing == Framing::Sse { raw } else { &event.data });
         }
     }

@@ -1,31 +1,31 @@
 //! The running sum of what a reply's documents have said.
 
-use super::report::{Counts, Report};
+use super::extract::{Counts, Extract};
 use crate::api::tokens_in;
 use crate::traffic::{Finish, Usage};
 
 #[derive(Debug, Default)]
 pub(super) struct Tally {
-    /// Holds the sum of the reports' output, finish reasons and flags.
-    pub sum: Report,
+    /// Holds the sum of the extracts' output, finish reasons and flags.
+    pub sum: Extract,
     /// How much of the output the reported count covers.
     output_counted: usize,
 }
 
 impl Tally {
-    pub fn add(&mut self, report: &Report) {
+    pub fn add(&mut self, extract: &Extract) {
         let sum = &mut self.sum;
-        sum.output += report.output;
-        if report.counts != Counts::default() {
-            sum.counts.update(&report.counts);
-            if report.counts.all_output() > 0 {
+        sum.output += extract.output;
+        if extract.counts != Counts::default() {
+            sum.counts.update(&extract.counts);
+            if extract.counts.all_output() > 0 {
                 self.output_counted = sum.output;
             }
         }
-        sum.finished(report.finish);
-        sum.calls_tool |= report.calls_tool;
-        sum.ends |= report.ends;
-        sum.failed |= report.failed;
+        sum.finished(extract.finish);
+        sum.calls_tool |= extract.calls_tool;
+        sum.ends |= extract.ends;
+        sum.failed |= extract.failed;
     }
 
     /// Responses and Gemini report a plain stop after a tool call.

@@ -70,33 +70,34 @@ impl<'a> Sections<'a> {
     }
 
     pub fn cache_points(&self, seed: u64) -> Vec<CachePoint> {
-        let mut trail = Trail { hash: seed, ..Trail::default() };
-        Reader::new(self.tools).array(|reader| trail.boundary(reader, true));
-        trail.prompt.round();
+        let mut finder = PointFinder { hash: seed, ..PointFinder::default() };
+        Reader::new(self.tools).array(|reader| finder.boundary(reader, true));
+        finder.prompt.round_to_tokens();
         if !matches!(self.system, b"" | b"null") {
-            trail.blocks(&mut Reader::new(self.system));
-            trail.prompt.end_message();
+            finder.blocks(&mut Reader::new(self.system));
+            finder.prompt.end_message();
         }
         Reader::new(self.messages).array(|reader| {
             let mut role = &[][..];
             reader.object(|reader, key| match key {
                 b"role" => role = reader.word(),
-                b"content" => trail.blocks(reader),
+                b"content" => finder.blocks(reader),
                 _ => {}
             });
-            trail.hash = xxh3_64_with_seed(role, trail.hash);
-            trail.prompt.end_message();
+            finder.hash = xxh3_64_with_seed(role, finder.hash);
+            finder.prompt.end_message();
         });
-        if let Some(last) = trail.unmarked.back_mut().filter(|_| self.automatic.is_some()) {
+        if let Some(last) = finder.unmarked.back_mut().filter(|_| self.automatic.is_some()) {
             last.write = self.automatic;
-            trail.points.extend(trail.unmarked);
+            finder.points.extend(finder.unmarked);
         }
-        trail.points
+        finder.points
     }
 }
 
+/// Hashes and counts a prompt block by block.
 #[derive(Default)]
-struct Trail {
+struct PointFinder {
     prompt: Prompt,
     hash: u64,
     points: Vec<CachePoint>,
@@ -106,7 +107,7 @@ struct Trail {
     mark: Option<Micros>,
 }
 
-impl Trail {
+impl PointFinder {
     fn blocks(&mut self, reader: &mut Reader) {
         if reader.peek() == b'[' {
             reader.array(|reader| self.boundary(reader, false));

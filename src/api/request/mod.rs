@@ -120,18 +120,18 @@ pub(super) fn estimate(api: Api, body: &[u8]) -> u64 {
 }
 
 fn read_json(api: Api, body: &[u8], salt: u64) -> Option<RequestFacts> {
-    let mut reading = Reading {
+    let mut read = RequestReader {
         wire: Wire::of(api),
         facts: RequestFacts::default(),
         prompt: Prompt::default(),
         sections: cache::Sections::default(),
     };
     let mut reader = Reader::new(body);
-    reading.fields(&mut reader, 0);
+    read.fields(&mut reader, 0);
     if reader.is_broken() {
         return None;
     }
-    let Reading { mut facts, prompt, sections, .. } = reading;
+    let RequestReader { mut facts, prompt, sections, .. } = read;
     facts.input_estimate = prompt.tokens();
     if api == Api::Messages {
         facts.prefix = sections.prefix(facts.input_estimate, salt);
@@ -144,14 +144,14 @@ fn read_json(api: Api, body: &[u8], salt: u64) -> Option<RequestFacts> {
     Some(facts)
 }
 
-struct Reading<'a> {
+struct RequestReader<'a> {
     wire: &'static Wire,
     facts: RequestFacts,
     prompt: Prompt,
     sections: cache::Sections<'a>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> RequestReader<'a> {
     fn fields(&mut self, reader: &mut Reader<'a>, depth: u8) {
         reader.object(|reader, key| match (key, (self.wire.field)(key)) {
             (b"model", _) if depth == 0 => {

@@ -43,7 +43,7 @@ impl Prompt {
                 reader.array(|reader| {
                     reader.object(|reader, key| self.tool_member(reader, key));
                 });
-                self.round();
+                self.round_to_tokens();
             }
             (Part::Messages, b'[') => reader.array(|reader| self.message(reader)),
             (Part::System | Part::Messages, _) => self.message(reader),
@@ -57,12 +57,12 @@ impl Prompt {
     }
 
     pub fn end_message(&mut self) {
-        self.round();
+        self.round_to_tokens();
         self.tokens += 1;
         self.in_conversation = true;
     }
 
-    pub fn round(&mut self) {
+    pub fn round_to_tokens(&mut self) {
         self.tokens += tokens_in(std::mem::take(&mut self.bytes));
     }
 
@@ -72,7 +72,7 @@ impl Prompt {
             b'[' if depth < 2 => reader.array(|reader| self.inputs(reader, depth + 1)),
             _ => {
                 self.content(reader, depth);
-                self.round();
+                self.round_to_tokens();
             }
         }
     }

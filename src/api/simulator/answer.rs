@@ -3,7 +3,7 @@
 use memchr::memmem;
 use serde_json::{Value, json};
 
-use super::{Ask, Invalid, either_case, prose, schema};
+use super::{Invalid, ParsedRequest, either_case, prose, schema};
 use crate::api::{BYTES_PER_TOKEN, tokens_in};
 use crate::traffic::text::clip;
 use crate::traffic::{Api, Count, Finish};
@@ -45,7 +45,7 @@ impl Tool {
 }
 
 #[derive(Debug, Default)]
-pub enum Choice {
+pub enum ToolChoice {
     #[default]
     Auto,
     Never,
@@ -53,7 +53,7 @@ pub enum Choice {
     Among(Vec<String>),
 }
 
-impl Choice {
+impl ToolChoice {
     pub fn among<'v>(names: impl IntoIterator<Item = &'v Value>) -> Self {
         Self::Among(names.into_iter().filter_map(Value::as_str).map(str::to_owned).collect())
     }
@@ -80,14 +80,14 @@ impl Choice {
 
 /// The kind of reply that a request asks for.
 #[derive(Debug, Default)]
-pub struct Wish {
+pub struct Wanted {
     pub tools: Vec<Tool>,
-    pub choice: Choice,
+    pub choice: ToolChoice,
     /// Text must be JSON of this schema.
     pub schema: Option<Value>,
 }
 
-impl Wish {
+impl Wanted {
     /// The schema behind JSON mode.
     pub fn any_object() -> Value {
         json!({"type": "object", "properties": {"answer": {"type": "string"}}})
@@ -105,10 +105,10 @@ impl Wish {
         let asked = if self.tools.is_empty() { None } else { marker(body, "[[tool:") };
         let asked = asked.filter(|(_, after)| !has_result(after));
         let names = match (&self.choice, asked) {
-            (Choice::Among(names), _) => names.iter().map(String::as_str).collect(),
-            (Choice::Auto | Choice::Any, Some((name, _))) => vec![name],
-            (Choice::Any, _) => Vec::new(),
-            (Choice::Auto | Choice::Never, _) => return Ok(None),
+            (ToolChoice::Among(names), _) => names.iter().map(String::as_str).collect(),
+            (ToolChoice::Auto | ToolChoice::Any, Some((name, _))) => vec![name],
+            (ToolChoice::Any, _) => Vec::new(),
+            (ToolChoice::Auto | ToolChoice::Never, _) => return Ok(None),
         };
         let mut tools =
             self.tools.iter().filter(|tool| names.is_empty() || names.contains(&&*tool.name));
@@ -160,35 +160,36 @@ impl Answer {
     }
 }
 
-impl Ask<'_> {
-    pub fn answer(&mut self, wish: &Wish) -> Result<Answer, Invalid> {
-        self.several_answers(wish, 1).map(|mut answers| answers.remove(0))
+impl ParsedRequest<'_> {
+    pub fn answer(&mut self, wanted: &Wanted) -> Result<Answer, Invalid> {
+        self.several_answers(wanted, 1).map(|mut answers| answers.remove(0))
     }
 
     /// One for each choice that the request asks for.
-    pub fn answers(&mut self, wish: &Wish) -> Result<Vec<Answer>, Invalid> {
-        self.several_answers(wish, self.request.facts.choices.unwrap_or(1))
+    pub fn answers(&mut self, wanted: &Wanted) -> Result<Vec<Answer>, Invalid> {
+        self.several_answers(wanted, self.simulation.facts.choices.unwrap_or(1))
     }
 
-    pub fn several_answers(&mut self, wish: &Wish, count: u64) -> Result<Vec<Answer>, Invalid> {
+    pub fn several_answers(&mut self, wanted: &Wanted, count: u64) -> Result<Vec<Answer>, Invalid> {
         if !(1..=MOST_CHOICES).contains(&count) {
             return Err(Invalid::new(format!(
                 "The number of choices must be from 1 to {MOST_CHOICES}."
             )));
         }
-        let cap = self.request.facts.output_cap.unwrap_or(u64::MAX);
+        let cap = self.simulation.facts.output_cap.unwrap_or(u64::MAX);
         // Anthropic takes 0 as a request to fill its prompt cache and say nothing.
-        if cap == 0 && self.request.api != Api::Messages {
+        if cap == 0 && self.simulation.api != Api::Messages {
             return Err(Invalid::new("The limit on output tokens must be at least 1.".to_owned()));
         }
         let room = cap.min(MOST_TOKENS / count) as usize * BYTES_PER_TOKEN;
         let length = self.marked_length()?.map(|tokens| tokens as usize * BYTES_PER_TOKEN);
-        let tool = wish.tool(self.body)?;
+        let tool = wanted.tool(self.body)?;
         let answer = |_| {
-            let mut text = match (tool.map(|tool| &tool.schema).or(wish.schema.as_ref()), length) {
-                (Some(schema), _) => schema::example(schema, &mut self.dice).to_string(),
-                (None, Some(length)) => prose::of_length(&mut self.dice, length.min(room + 2)),
-                (None, None) => prose::reply(&mut self.dice),
+            let mut text = match (tool.map(|tool| &tool.schema).or(wanted.schema.as_ref()), length)
+            {
+                (Some(schema), _) => schema::example(schema, &mut self.random).to_string(),
+                (None, Some(length)) => prose::of_length(&mut self.random, length.min(room + 2)),
+                (None, None) => prose::reply(&mut self.random),
             };
             let cut = text.len() > room;
             text.truncate(clip(&text, room).len());

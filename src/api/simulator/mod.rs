@@ -1,11 +1,11 @@
 //! Made-up replies that real SDKs accept. The same request and seed give the same bytes.
 
 mod answer;
-mod ask;
 mod described;
-mod dice;
+mod parsed;
 mod pattern;
 mod prose;
+mod random;
 mod schema;
 mod script;
 
@@ -15,9 +15,9 @@ use bytes::Bytes;
 use http::Method;
 use jiff::Timestamp;
 
-pub(super) use answer::{Answer, Choice, Tool, Wish};
-pub(super) use ask::{Ask, either_case};
-pub(super) use dice::Dice;
+pub(super) use answer::{Answer, Tool, ToolChoice, Wanted};
+pub(super) use parsed::{ParsedRequest, either_case};
+pub(super) use random::Random;
 pub(super) use script::{GAP, Script};
 
 use super::RequestFacts;
@@ -97,7 +97,7 @@ impl Invalid {
 pub(super) type Simulated = Result<SimulatedReply, Invalid>;
 
 pub fn simulate(request: &Simulation) -> SimulatedReply {
-    Ask::new(request)
-        .and_then(|mut ask| (Wire::of(request.api).simulate)(&mut ask))
+    ParsedRequest::new(request)
+        .and_then(|mut parsed| (Wire::of(request.api).simulate)(&mut parsed))
         .unwrap_or_else(|Invalid { status, message }| SimulatedReply::Invalid { status, message })
 }

@@ -2,16 +2,16 @@
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
-use super::Dice;
+use super::Random;
 
 const LONGEST_PATTERN: usize = 1_000;
 const MOST_STEPS: usize = 10_000;
 
 /// Each repetition runs `extra` times more than it has to, if it may. None for a pattern that is
 /// too large or that needs look-around.
-pub fn matching(pattern: &str, extra: u32, dice: &mut Dice) -> Option<String> {
+pub fn matching(pattern: &str, extra: u32, random: &mut Random) -> Option<String> {
     let hir = regex_syntax::parse(Some(pattern).filter(|it| it.len() <= LONGEST_PATTERN)?).ok()?;
-    let mut writer = Writer { text: String::new(), steps: 0, extra, dice };
+    let mut writer = Writer { text: String::new(), steps: 0, extra, random };
     writer.write(&hir).map(|()| writer.text)
 }
 
@@ -19,7 +19,7 @@ struct Writer<'a> {
     text: String,
     steps: usize,
     extra: u32,
-    dice: &'a mut Dice,
+    random: &'a mut Random,
 }
 
 impl Writer<'_> {
@@ -42,7 +42,7 @@ impl Writer<'_> {
                 .filter(char::is_ascii_alphanumeric)
                 .collect();
                 let first = ranges.first()?.start();
-                self.text.push(if plain.is_empty() { first } else { *self.dice.pick(&plain) });
+                self.text.push(if plain.is_empty() { first } else { *self.random.pick(&plain) });
             }
             HirKind::Repetition(repetition) => {
                 let times = repetition
@@ -54,7 +54,7 @@ impl Writer<'_> {
             HirKind::Capture(capture) => self.write(&capture.sub)?,
             HirKind::Concat(parts) => parts.iter().try_for_each(|part| self.write(part))?,
             HirKind::Alternation(options) => {
-                let option = self.dice.pick(options);
+                let option = self.random.pick(options);
                 self.write(option)?;
             }
         }

@@ -1,6 +1,6 @@
 //! Sentences that read like an assistant's and say nothing. All ASCII, so they cut anywhere.
 
-use super::Dice;
+use super::Random;
 use crate::api::BYTES_PER_TOKEN;
 
 const OPENINGS: &[&str] = &[
@@ -54,26 +54,26 @@ pub const WORDS: &[&str] = &[
 ];
 
 /// Whole sentences, `bytes` long or up to a sentence longer.
-fn at_least(dice: &mut Dice, bytes: usize) -> String {
+fn at_least(random: &mut Random, bytes: usize) -> String {
     let mut text = String::with_capacity(bytes + 100);
     while text.len() < bytes {
         if !text.is_empty() {
-            text.push_str(if dice.below(5) == 0 { "\n\n" } else { " " });
+            text.push_str(if random.below(5) == 0 { "\n\n" } else { " " });
         }
-        text.extend([*dice.pick(OPENINGS), " ", *dice.pick(SUBJECTS), " "]);
-        text.extend([*dice.pick(CLAIMS), *dice.pick(ENDINGS)]);
+        text.extend([*random.pick(OPENINGS), " ", *random.pick(SUBJECTS), " "]);
+        text.extend([*random.pick(CLAIMS), *random.pick(ENDINGS)]);
     }
     text
 }
 
 /// From 60 to 240 tokens.
-pub fn reply(dice: &mut Dice) -> String {
-    let tokens = 60 + dice.below(155);
-    at_least(dice, tokens * BYTES_PER_TOKEN)
+pub fn reply(random: &mut Random) -> String {
+    let tokens = 60 + random.below(155);
+    at_least(random, tokens * BYTES_PER_TOKEN)
 }
 
-pub fn of_length(dice: &mut Dice, bytes: usize) -> String {
-    let mut text = at_least(dice, bytes);
+pub fn of_length(random: &mut Random, bytes: usize) -> String {
+    let mut text = at_least(random, bytes);
     text.replace_range(bytes.saturating_sub(1).., ".");
     text
 }

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
-use super::{Dice, described, either_case, pattern, prose};
-use crate::api::wire::merged;
+use super::{Random, described, either_case, pattern, prose};
+use crate::api::json::merged;
 
 const DEEPEST: usize = 48;
 /// Work is counted in values and bytes. Past the first figure only what is required is written.
@@ -18,14 +18,14 @@ const MOST_WORK: usize = 400_000;
 const WORK_PER_VALUE: usize = 13;
 
 /// An empty object if the schema allows nothing within bounds.
-pub fn example(schema: &Value, dice: &mut Dice) -> Value {
-    let mut writer = Writer { root: schema, dice, open_references: Vec::new(), work: 0 };
+pub fn example(schema: &Value, random: &mut Random) -> Value {
+    let mut writer = Writer { root: schema, random, open_references: Vec::new(), work: 0 };
     writer.value(schema, 0).unwrap_or_else(|| json!({}))
 }
 
 struct Writer<'a> {
     root: &'a Value,
-    dice: &'a mut Dice,
+    random: &'a mut Random,
     open_references: Vec<String>,
     work: usize,
 }
@@ -107,7 +107,7 @@ impl<'a> Writer<'a> {
             return self.copy(fixed);
         }
         if let Some(options) = schema["enum"].as_array().filter(|options| !options.is_empty()) {
-            let option = self.dice.pick(options);
+            let option = self.random.pick(options);
             return self.copy(option);
         }
         if let Some(target) = self.resolve(schema) {
@@ -168,7 +168,7 @@ impl<'a> Writer<'a> {
             "array" => self.array(schema, depth),
             "integer" => Some(self.number(schema, true)),
             "number" => Some(self.number(schema, false)),
-            "boolean" => Some((self.dice.below(2) == 0).into()),
+            "boolean" => Some((self.random.below(2) == 0).into()),
             "null" => Some(Value::Null),
             _ => self.string(schema),
         };
@@ -203,7 +203,7 @@ impl<'a> Writer<'a> {
             }
         }
         while object.len() < size(schema, "minProperties").unwrap_or(0) {
-            object.insert(self.dice.hex_id("key_", 6), self.value(others, depth + 1)?);
+            object.insert(self.random.hex_id("key_", 6), self.value(others, depth + 1)?);
         }
         Some(object.into())
     }
@@ -255,7 +255,7 @@ impl<'a> Writer<'a> {
         // drop bounds that they go on to check.
         let choices = if span.is_finite() { 100.0 } else { 5.0 };
         let start = 1.0_f64.min(last + 1.0 - choices).max(first);
-        let steps = start + self.dice.below((last - start + 1.0).min(choices) as usize) as f64;
+        let steps = start + self.random.below((last - start + 1.0).min(choices) as usize) as f64;
         let mut value = steps * step;
         if number(schema, "multipleOf").is_some() {
             // In binary, three times 0.1 is a little more than 0.3.
@@ -273,13 +273,13 @@ impl<'a> Writer<'a> {
         let most = size(schema, "maxLength").unwrap_or(usize::MAX);
         self.spend(least)?;
         if let Some(text) =
-            schema["format"].as_str().and_then(|format| formatted(format, self.dice))
+            schema["format"].as_str().and_then(|format| formatted(format, self.random))
         {
             return Some(text.into());
         }
         if let Some(pattern) = schema["pattern"].as_str() {
             for extra in [3, 1, 0, least as u32, least as u32 / 2, least.saturating_sub(1) as u32] {
-                let text = pattern::matching(pattern, extra, self.dice);
+                let text = pattern::matching(pattern, extra, self.random);
                 self.spend(pattern.len() + text.as_ref().map_or(500, String::len))?;
                 if let Some(text) =
                     text.filter(|text| (least..=most).contains(&text.chars().count()))
@@ -291,9 +291,10 @@ impl<'a> Writer<'a> {
                 return self.copy(given);
             }
         }
-        let mut text = format!("{} {}", self.dice.pick(prose::WORDS), self.dice.pick(prose::WORDS));
+        let mut text =
+            format!("{} {}", self.random.pick(prose::WORDS), self.random.pick(prose::WORDS));
         if text.len() < least {
-            text = prose::of_length(self.dice, least);
+            text = prose::of_length(self.random, least);
         }
         text.truncate(most);
         Some(text.into())
@@ -301,8 +302,8 @@ impl<'a> Writer<'a> {
 }
 
 /// Names and addresses come from the ranges reserved for documentation.
-fn formatted(format: &str, dice: &mut Dice) -> Option<String> {
-    let (word, day) = (*dice.pick(prose::WORDS), 1 + dice.below(28));
+fn formatted(format: &str, random: &mut Random) -> Option<String> {
+    let (word, day) = (*random.pick(prose::WORDS), 1 + random.below(28));
     Some(match format {
         "date-time" => format!("2025-03-{day:02}T09:30:00Z"),
         "date" => format!("2025-03-{day:02}"),
@@ -314,7 +315,7 @@ fn formatted(format: &str, dice: &mut Dice) -> Option<String> {
         "ipv4" => format!("192.0.2.{day}"),
         "ipv6" => format!("2001:db8::{day}"),
         "uuid" | "uuid4" => [("", 8), ("-", 4), ("-4", 3), ("-8", 3), ("-", 12)]
-            .map(|(lead, length)| dice.hex_id(lead, length))
+            .map(|(lead, length)| random.hex_id(lead, length))
             .concat(),
         "byte" | "base64" => "c2FtcGxl".to_owned(),
         _ => return None,

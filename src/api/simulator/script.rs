@@ -54,11 +54,11 @@ impl Script {
     }
 
     pub fn frame(&mut self, frame: String) {
-        self.weighty_frame(frame, 0);
+        self.frame_with_tokens(frame, 0);
     }
 
     /// A frame that holds `tokens` of output in one piece.
-    pub fn weighty_frame(&mut self, frame: String, tokens: u64) {
+    pub fn frame_with_tokens(&mut self, frame: String, tokens: u64) {
         self.frames += 1;
         self.steps.push_back(Step::Frame(Frame { bytes: frame.into(), tokens }));
     }

@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, Method};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::wire::merged;
+use super::json::merged;
 use super::*;
 use crate::traffic::{Api, Provider};
 

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::{EVENT_STREAM, Progress, StreamError, Wire, data_event};
 use crate::api::json::{EMPTY_LIST, Json, NULL, Reader, object};
-use crate::api::reply::Report;
+use crate::api::reply::Extract;
 use crate::api::request::{Field, Part};
 use crate::api::simulator::{
-    Answer, Ask, Choice, GAP, Script, Simulated, SimulatedReply, Tool, Wish,
+    Answer, GAP, ParsedRequest, Script, Simulated, SimulatedReply, Tool, ToolChoice, Wanted,
 };
 use crate::traffic::{Finish, Provider};
 
@@ -23,32 +23,32 @@ fn field(key: &[u8]) -> Field {
     }
 }
 
-pub fn read_reply(reader: &mut Reader, report: &mut Report) {
+pub fn read_reply(reader: &mut Reader, extract: &mut Extract) {
     let (mut choices, mut has_usage) = (0, false);
     reader.object(|reader, key| match key {
         b"choices" => reader.array(|reader| {
             choices += 1;
-            read_choice(reader, report);
+            read_choice(reader, extract);
         }),
         b"usage" => {
             has_usage = reader.peek() == b'{';
-            read_usage(reader, report);
+            read_usage(reader, extract);
         }
         b"x_groq" => reader.object(|reader, key| match key {
-            b"usage" => read_usage(reader, report),
-            b"error" => report.error(reader),
+            b"usage" => read_usage(reader, extract),
+            b"error" => extract.error(reader),
             _ => {}
         }),
-        b"error" => report.error(reader),
+        b"error" => extract.error(reader),
         // Mistral and vLLM send their errors flat.
-        b"object" => report.failed |= reader.word() == b"error",
+        b"object" => extract.failed |= reader.word() == b"error",
         _ => {}
     });
-    report.closes = has_usage && choices == 0;
+    extract.closes = has_usage && choices == 0;
 }
 
-pub fn read_usage(reader: &mut Reader, report: &mut Report) {
-    report.counts.read(reader, |counts, key| match key {
+pub fn read_usage(reader: &mut Reader, extract: &mut Extract) {
+    extract.counts.read(reader, |counts, key| match key {
         b"prompt_tokens" | b"input_tokens" => Some(&mut counts.input),
         b"completion_tokens" | b"output_tokens" => Some(&mut counts.output),
         b"prompt_cache_hit_tokens" => Some(&mut counts.cached),
@@ -57,12 +57,12 @@ pub fn read_usage(reader: &mut Reader, report: &mut Report) {
     });
 }
 
-fn read_choice(reader: &mut Reader, report: &mut Report) {
+fn read_choice(reader: &mut Reader, extract: &mut Extract) {
     reader.object(|reader, key| match key {
-        b"delta" | b"message" => read_message(reader, report),
-        b"text" => report.text(reader),
-        b"error" => report.error(reader),
-        b"finish_reason" => report.finished(match reader.word() {
+        b"delta" | b"message" => read_message(reader, extract),
+        b"text" => extract.text(reader),
+        b"error" => extract.error(reader),
+        b"finish_reason" => extract.finished(match reader.word() {
             b"" => None,
             b"stop" | b"eos" => Some(Finish::Stop),
             b"length" | b"model_length" => Some(Finish::Length),
@@ -73,24 +73,24 @@ fn read_choice(reader: &mut Reader, report: &mut Report) {
     });
 }
 
-fn read_message(reader: &mut Reader, report: &mut Report) {
+fn read_message(reader: &mut Reader, extract: &mut Extract) {
     let mut reasoned = false;
     reader.object(|reader, key| match key {
         b"content" if reader.peek() == b'[' => {
-            reader.array(|part| part.member(b"text", |text| report.text(text)));
+            reader.array(|part| part.member(b"text", |text| extract.text(text)));
         }
-        b"content" | b"refusal" => report.text(reader),
+        b"content" | b"refusal" => extract.text(reader),
         // Some servers send the same reasoning under both names.
         b"reasoning" | b"reasoning_content" if !reasoned => {
             reasoned = reader.peek() == b'"';
-            report.text(reader);
+            extract.text(reader);
         }
-        b"audio" => reader.member(b"transcript", |text| report.text(text)),
-        b"function_call" => reader.member(b"arguments", |text| report.text(text)),
+        b"audio" => reader.member(b"transcript", |text| extract.text(text)),
+        b"function_call" => reader.member(b"arguments", |text| extract.text(text)),
         b"tool_calls" => reader.array(|call| {
             call.object(|call, key| match key {
-                b"function" => call.member(b"arguments", |text| report.text(text)),
-                b"custom" => call.member(b"input", |text| report.text(text)),
+                b"function" => call.member(b"arguments", |text| extract.text(text)),
+                b"custom" => call.member(b"input", |text| extract.text(text)),
                 _ => {}
             });
         }),
@@ -103,35 +103,35 @@ pub fn error_frames(error: &StreamError, _: &Progress) -> String {
     data_event(&json!({"error": {"message": message, "type": kind, "param": null, "code": code}}))
 }
 
-fn wish(ask: &Ask, legacy: bool) -> Wish {
+fn wanted(request: &ParsedRequest, legacy: bool) -> Wanted {
     let (tools, choice) =
         if legacy { ("functions", "function_call") } else { ("tools", "tool_choice") };
-    let format = ask.get("response_format");
-    Wish {
-        tools: Tool::list(&ask.get(tools), &["parameters"]),
-        choice: Choice::from_openai(&ask.get(choice)),
-        schema: Wish::openai_schema(&format, &format["json_schema"]["schema"]),
+    let format = request.get("response_format");
+    Wanted {
+        tools: Tool::list(&request.get(tools), &["parameters"]),
+        choice: ToolChoice::from_openai(&request.get(choice)),
+        schema: Wanted::openai_schema(&format, &format["json_schema"]["schema"]),
     }
 }
 
-fn simulate(ask: &mut Ask) -> Simulated {
-    let model = ask.model()?;
-    ask.require_list("messages")?;
+fn simulate(request: &mut ParsedRequest) -> Simulated {
+    let model = request.model()?;
+    request.require_list("messages")?;
     // The forerunner of `tools`, which LangChain's older chains still send.
-    let legacy = ask.has("functions");
-    let answers = ask.answers(&wish(ask, legacy))?;
+    let legacy = request.has("functions");
+    let answers = request.answers(&wanted(request, legacy))?;
     let head = object! {
-        "id": ask.dice.id("chatcmpl-", 29),
-        "object": if ask.streams() { "chat.completion.chunk" } else { "chat.completion" },
-        "created": ask.request.utc.as_second(),
+        "id": request.random.id("chatcmpl-", 29),
+        "object": if request.streams() { "chat.completion.chunk" } else { "chat.completion" },
+        "created": request.simulation.utc.as_second(),
         "model": model,
-        "system_fingerprint": ask.dice.hex_id("fp_", 10),
+        "system_fingerprint": request.random.hex_id("fp_", 10),
     };
-    let mut reply = Choices::new(ask, head, &answers);
+    let mut reply = Choices::new(request, head, &answers);
     for (index, answer) in answers.into_iter().enumerate() {
-        let call_id = answer.tool.is_some().then(|| ask.dice.id("call_", 24));
+        let call_id = answer.tool.is_some().then(|| request.random.id("call_", 24));
         let call = |function: Json, about: Json| {
-            let place = if ask.streams() {
+            let place = if request.streams() {
                 object! {"index": 0}
             } else {
                 object! {}
@@ -155,7 +155,7 @@ fn simulate(ask: &mut Ask) -> Simulated {
             Finish::ToolCall => "tool_calls",
             Finish::Stop | Finish::Other => "stop",
         };
-        if ask.streams() {
+        if request.streams() {
             let delta = match answer.tool {
                 Some(_) => call(object! {"arguments": GAP}, object! {}),
                 None => object! {"content": GAP},
@@ -184,13 +184,14 @@ pub struct Choices {
 }
 
 impl Choices {
-    pub fn new(ask: &Ask, head: Json, answers: &[Answer]) -> Self {
-        let (input, output) = (ask.input_tokens(), answers.iter().map(Answer::tokens).sum::<u64>());
+    pub fn new(request: &ParsedRequest, head: Json, answers: &[Answer]) -> Self {
+        let (input, output) =
+            (request.input_tokens(), answers.iter().map(Answer::tokens).sum::<u64>());
         let usage = object! {
             "prompt_tokens": input,
             "completion_tokens": output,
             "total_tokens": input + output,
-            "prompt_tokens_details": object! {"cached_tokens": ask.cache_read(), "audio_tokens": 0},
+            "prompt_tokens_details": object! {"cached_tokens": request.cache_read(), "audio_tokens": 0},
             "completion_tokens_details": object! {
                 "reasoning_tokens": 0,
                 "audio_tokens": 0,
@@ -198,14 +199,14 @@ impl Choices {
                 "rejected_prediction_tokens": 0,
             },
         };
-        let azure = ask.request.provider == Provider::Azure;
-        let mut script = ask.streams().then(Script::default);
+        let azure = request.simulation.provider == Provider::Azure;
+        let mut script = request.streams().then(Script::default);
         if azure && let Some(script) = &mut script {
             let empty =
                 object! {"choices": EMPTY_LIST, "created": 0, "id": "", "model": "", "object": ""};
             script.frame(data_event(&empty.and(&prompt_filter_results())));
         }
-        let include_usage = ask.get("stream_options")["include_usage"] == true;
+        let include_usage = request.get("stream_options")["include_usage"] == true;
         Self { head, usage, output_tokens: output, azure, include_usage, script, whole: Vec::new() }
     }
 

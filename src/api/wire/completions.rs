@@ -4,7 +4,7 @@ use super::Wire;
 use super::chat::{Choices, error_frames, read_reply};
 use crate::api::json::object;
 use crate::api::request::{Field, Part};
-use crate::api::simulator::{Ask, GAP, Simulated, Wish};
+use crate::api::simulator::{GAP, ParsedRequest, Simulated, Wanted};
 
 pub const WIRE: Wire = Wire { field, read_reply, error_frames, simulate };
 
@@ -17,22 +17,22 @@ fn field(key: &[u8]) -> Field {
     }
 }
 
-fn simulate(ask: &mut Ask) -> Simulated {
-    let model = ask.model()?;
+fn simulate(request: &mut ParsedRequest) -> Simulated {
+    let model = request.model()?;
     // Each prompt of a batch gets its own `n` choices; `best_of` adds none.
-    let prompts = ask.inputs("prompt")?.len() as u64;
-    let count = ask.get("n").as_u64().unwrap_or(1).saturating_mul(prompts);
-    let answers = ask.several_answers(&Wish::default(), count)?;
+    let prompts = request.inputs("prompt")?.len() as u64;
+    let count = request.get("n").as_u64().unwrap_or(1).saturating_mul(prompts);
+    let answers = request.several_answers(&Wanted::default(), count)?;
     let head = object! {
-        "id": ask.dice.id("cmpl-", 29),
+        "id": request.random.id("cmpl-", 29),
         "object": "text_completion",
-        "created": ask.request.utc.as_second(),
+        "created": request.simulation.utc.as_second(),
         "model": model,
     };
-    let mut reply = Choices::new(ask, head, &answers);
+    let mut reply = Choices::new(request, head, &answers);
     for (index, answer) in answers.iter().enumerate() {
         let finish = if answer.cut { "length" } else { "stop" };
-        if ask.streams() {
+        if request.streams() {
             reply.deltas(index, &object! {"text": GAP}, answer);
             reply.frame(index, &object! {"text": ""}, Some(finish));
         } else {

@@ -8,9 +8,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Wire;
 use super::chat::{error_frames, read_usage};
 use crate::api::json::Reader;
-use crate::api::reply::Report;
+use crate::api::reply::Extract;
 use crate::api::request::{Field, Part};
-use crate::api::simulator::{Ask, Dice, Invalid, Simulated, SimulatedReply};
+use crate::api::simulator::{Invalid, ParsedRequest, Random, Simulated, SimulatedReply};
 
 pub const WIRE: Wire = Wire { field, read_reply, error_frames, simulate };
 
@@ -22,14 +22,14 @@ fn field(key: &[u8]) -> Field {
     if key == b"input" { Field::Prompt(Part::Inputs) } else { Field::Unmetered }
 }
 
-fn read_reply(reader: &mut Reader, report: &mut Report) {
+fn read_reply(reader: &mut Reader, extract: &mut Extract) {
     reader.object(|reader, key| match key {
-        b"usage" => read_usage(reader, report),
-        b"error" => report.error(reader),
+        b"usage" => read_usage(reader, extract),
+        b"error" => extract.error(reader),
         _ => {}
     });
     // All of it is input, and some servers report only the total.
-    report.counts.input = report.counts.input.max(report.counts.total);
+    extract.counts.input = extract.counts.input.max(extract.counts.total);
 }
 
 /// A vector of length 1 that depends on nothing but `input`.
@@ -37,9 +37,9 @@ pub fn vector(input: &Value, dimensions: &Value, usual: u64) -> Result<Vec<f32>,
     let dimensions = (if dimensions.is_null() { Some(usual) } else { dimensions.as_u64() })
         .filter(|count| (1..=MOST_DIMENSIONS).contains(count))
         .ok_or_else(|| Invalid::new(format!("Dimensions must be from 1 to {MOST_DIMENSIONS}.")))?;
-    let mut dice = Dice::new(xxh3_64(input.to_string().as_bytes()));
+    let mut random = Random::new(xxh3_64(input.to_string().as_bytes()));
     let mut vector: Vec<f32> =
-        (0..dimensions).map(|_| dice.below(1 << 20) as f32 - 524_287.5).collect();
+        (0..dimensions).map(|_| random.below(1 << 20) as f32 - 524_287.5).collect();
     let length = vector.iter().map(|&part| f64::from(part).powi(2)).sum::<f64>().sqrt() as f32;
     for part in &mut vector {
         *part /= length;
@@ -52,14 +52,15 @@ pub fn as_json(vector: &[f32]) -> String {
     serde_json::to_string(vector).unwrap_or_default()
 }
 
-fn simulate(ask: &mut Ask) -> Simulated {
-    let model = ask.model()?;
-    let inputs = ask.inputs("input")?;
+fn simulate(request: &mut ParsedRequest) -> Simulated {
+    let model = request.model()?;
+    let inputs = request.inputs("input")?;
     if inputs.len() > MOST_INPUTS {
         return Err(Invalid::new(format!("'input' must have at most {MOST_INPUTS} items.")));
     }
     let usual = if model.contains("large") || model.contains("gemini") { 3_072 } else { 1_536 };
-    let (dimensions, base64) = (ask.get("dimensions"), ask.get("encoding_format") == "base64");
+    let (dimensions, base64) =
+        (request.get("dimensions"), request.get("encoding_format") == "base64");
     let mut body = String::from(r#"{"object":"list","data":["#);
     for (index, input) in inputs.iter().enumerate() {
         let vector =
@@ -73,7 +74,8 @@ fn simulate(ask: &mut Ask) -> Simulated {
         let item = format!(r#"{{"object":"embedding","embedding":{embedding},"index":{index}}}"#);
         body.extend([if index == 0 { "" } else { "," }, &item]);
     }
-    let usage = json!({"prompt_tokens": ask.input_tokens(), "total_tokens": ask.input_tokens()});
+    let usage =
+        json!({"prompt_tokens": request.input_tokens(), "total_tokens": request.input_tokens()});
     body.extend([format!(r#"],"model":{},"usage":{usage}}}"#, json!(model))]);
     Ok(SimulatedReply::Plain { body: body.into(), output_tokens: 0 })
 }

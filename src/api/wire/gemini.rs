@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::embeddings::{MOST_INPUTS, as_json, vector};
 use super::{Progress, StreamError, Wire, stream_content_type};
 use crate::api::json::{Json, Reader, object};
-use crate::api::reply::{Framing, Report};
+use crate::api::reply::{Extract, Framing};
 use crate::api::request::{Field, Part};
 use crate::api::simulator::{
-    Answer, Ask, Choice, GAP, Invalid, Script, Simulated, SimulatedReply, Tool, Wish, either_case,
+    Answer, GAP, Invalid, ParsedRequest, Script, Simulated, SimulatedReply, Tool, ToolChoice,
+    Wanted, either_case,
 };
 use crate::traffic::{Api, Finish};
 
@@ -33,13 +34,13 @@ fn field(key: &[u8]) -> Field {
     }
 }
 
-fn read_reply(reader: &mut Reader, report: &mut Report) {
+fn read_reply(reader: &mut Reader, extract: &mut Extract) {
     reader.object(|reader, key| match key {
-        b"candidates" => reader.array(|candidate| read_candidate(candidate, report)),
+        b"candidates" => reader.array(|candidate| read_candidate(candidate, extract)),
         b"promptFeedback" => {
-            reader.member(b"blockReason", |_| report.finished(Some(Finish::Other)));
+            reader.member(b"blockReason", |_| extract.finished(Some(Finish::Other)));
         }
-        b"usageMetadata" => report.counts.read(reader, |counts, key| match key {
+        b"usageMetadata" => extract.counts.read(reader, |counts, key| match key {
             b"promptTokenCount" => Some(&mut counts.input),
             b"toolUsePromptTokenCount" => Some(&mut counts.extra_input),
             b"cachedContentTokenCount" => Some(&mut counts.cached),
@@ -47,17 +48,17 @@ fn read_reply(reader: &mut Reader, report: &mut Report) {
             b"thoughtsTokenCount" => Some(&mut counts.thoughts),
             _ => None,
         }),
-        b"error" => report.error(reader),
+        b"error" => extract.error(reader),
         _ => {}
     });
     // There is no end marker but the finish reason.
-    report.ends = report.finish.is_some();
+    extract.ends = extract.finish.is_some();
 }
 
-fn read_candidate(reader: &mut Reader, report: &mut Report) {
+fn read_candidate(reader: &mut Reader, extract: &mut Extract) {
     reader.object(|reader, key| match key {
-        b"content" => reader.member(b"parts", |parts| parts.array(|part| read_part(part, report))),
-        b"finishReason" => report.finished(match reader.word() {
+        b"content" => reader.member(b"parts", |parts| parts.array(|part| read_part(part, extract))),
+        b"finishReason" => extract.finished(match reader.word() {
             b"" | b"FINISH_REASON_UNSPECIFIED" => None,
             b"STOP" => Some(Finish::Stop),
             b"MAX_TOKENS" => Some(Finish::Length),
@@ -67,12 +68,12 @@ fn read_candidate(reader: &mut Reader, report: &mut Report) {
     });
 }
 
-fn read_part(reader: &mut Reader, report: &mut Report) {
+fn read_part(reader: &mut Reader, extract: &mut Extract) {
     reader.object(|reader, key| match key {
-        b"text" => report.text(reader),
+        b"text" => extract.text(reader),
         b"functionCall" if reader.peek() == b'{' => {
-            report.calls_tool = true;
-            report.value(reader);
+            extract.calls_tool = true;
+            extract.value(reader);
         }
         _ => {}
     });
@@ -95,28 +96,28 @@ fn error_frames(error: &StreamError, progress: &Progress) -> String {
     frame(progress.framing.unwrap_or(Framing::Sse), &event, !progress.array_open, true)
 }
 
-fn wish(ask: &Ask) -> Wish {
-    let config = ask.get("generationConfig");
-    let tool_config = ask.get("toolConfig");
+fn wanted(request: &ParsedRequest) -> Wanted {
+    let config = request.get("generationConfig");
+    let tool_config = request.get("toolConfig");
     let calling = either_case(&tool_config, "functionCallingConfig");
     let allowed = either_case(calling, "allowedFunctionNames").as_array();
     let schema = (["responseJsonSchema", "responseSchema"].iter())
         .map(|key| either_case(&config, key))
         .find(|schema| !schema.is_null());
     let wants_json = either_case(&config, "responseMimeType") == "application/json";
-    Wish {
-        tools: (ask.get("tools").as_array().into_iter().flatten())
+    Wanted {
+        tools: (request.get("tools").as_array().into_iter().flatten())
             .map(|tool| either_case(tool, "functionDeclarations"))
             .flat_map(|list| Tool::list(list, &["parametersJsonSchema", "parameters"]))
             .collect(),
         choice: match calling["mode"].as_str().map(str::to_ascii_uppercase).as_deref() {
             Some("ANY") => {
-                allowed.filter(|names| !names.is_empty()).map_or(Choice::Any, Choice::among)
+                allowed.filter(|names| !names.is_empty()).map_or(ToolChoice::Any, ToolChoice::among)
             }
-            Some("NONE") => Choice::Never,
-            _ => Choice::Auto,
+            Some("NONE") => ToolChoice::Never,
+            _ => ToolChoice::Auto,
         },
-        schema: schema.cloned().or_else(|| wants_json.then(Wish::any_object)),
+        schema: schema.cloned().or_else(|| wants_json.then(Wanted::any_object)),
     }
 }
 
@@ -124,23 +125,23 @@ fn candidate(index: usize, part: Json) -> Json {
     object! {"content": object! {"parts": Json::list([part]), "role": "model"}, "index": index}
 }
 
-fn simulate(ask: &mut Ask) -> Simulated {
-    if matches!(ask.route.verb(), Some("embedContent" | "batchEmbedContents")) {
-        return embed(ask);
+fn simulate(request: &mut ParsedRequest) -> Simulated {
+    if matches!(request.route.verb(), Some("embedContent" | "batchEmbedContents")) {
+        return embed(request);
     }
-    ask.require("contents")?;
-    let mut answers = ask.answers(&wish(ask))?;
-    if either_case(&ask.get("generationConfig"), "responseMimeType") == "text/x.enum" {
+    request.require("contents")?;
+    let mut answers = request.answers(&wanted(request))?;
+    if either_case(&request.get("generationConfig"), "responseMimeType") == "text/x.enum" {
         for answer in &mut answers {
             answer.text = answer.text.trim_matches('"').to_owned();
         }
     }
-    let (input, output) = (ask.input_tokens(), answers.iter().map(Answer::tokens).sum::<u64>());
-    let tail = object! {"modelVersion": ask.model()?, "responseId": ask.dice.id("", 22)};
+    let (input, output) = (request.input_tokens(), answers.iter().map(Answer::tokens).sum::<u64>());
+    let tail = object! {"modelVersion": request.model()?, "responseId": request.random.id("", 22)};
     let response = |candidates: Vec<Json>, output: u64| {
         let mut usage = object! {"promptTokenCount": input, "totalTokenCount": input + output};
         for (key, count) in
-            [("candidatesTokenCount", output), ("cachedContentTokenCount", ask.cache_read())]
+            [("candidatesTokenCount", output), ("cachedContentTokenCount", request.cache_read())]
         {
             if count > 0 {
                 usage = usage.with(key, &count);
@@ -154,17 +155,17 @@ fn simulate(ask: &mut Ask) -> Simulated {
             (Some(name), Some(args)) => {
                 object! {"functionCall": object! {"name": name, "args": args}}
             }
-            (None, _) if !ask.streams() => object! {"text": answer.text},
+            (None, _) if !request.streams() => object! {"text": answer.text},
             _ => object! {"text": ""},
         };
         let finish = if answer.cut { "MAX_TOKENS" } else { "STOP" };
         candidate(index, part).with("finishReason", finish)
     });
     let last = response(last.collect(), output);
-    if !ask.streams() {
+    if !request.streams() {
         return Ok(SimulatedReply::plain(last, output));
     }
-    let framing = if ask.route.asks_for_sse() { Framing::Sse } else { Framing::Array };
+    let framing = if request.route.asks_for_sse() { Framing::Sse } else { Framing::Array };
     let mut script = Script::default();
     let mut call_tokens = 0;
     for (index, answer) in answers.iter().enumerate() {
@@ -175,25 +176,25 @@ fn simulate(ask: &mut Ask) -> Simulated {
             script.fill(&frame(framing, &item, false, false), answer, TOKENS_PER_FRAME);
         }
     }
-    script.weighty_frame(frame(framing, &last, false, true), call_tokens);
+    script.frame_with_tokens(frame(framing, &last, false, true), call_tokens);
     Ok(match framing {
         Framing::Sse => script.play(stream_content_type(Api::Gemini)),
         Framing::Array => script.open_with(",\r\n", "[").play("application/json; charset=UTF-8"),
     })
 }
 
-fn embed(ask: &Ask) -> Simulated {
+fn embed(request: &ParsedRequest) -> Simulated {
     let embedding = |content: &Value, dimensions: &Value| {
         let values = vector(&content["parts"], dimensions, 3_072)?;
         Ok::<_, Invalid>(format!(r#"{{"values":{}}}"#, as_json(&values)))
     };
-    let body = if ask.route.verb() == Some("embedContent") {
-        ask.require("content")?;
-        let single = embedding(&ask.get("content"), &ask.get("outputDimensionality"))?;
+    let body = if request.route.verb() == Some("embedContent") {
+        request.require("content")?;
+        let single = embedding(&request.get("content"), &request.get("outputDimensionality"))?;
         format!(r#"{{"embedding":{single}}}"#)
     } else {
-        ask.require_list("requests")?;
-        let requests = ask.get("requests");
+        request.require_list("requests")?;
+        let requests = request.get("requests");
         let requests = requests.as_array().filter(|requests| requests.len() <= MOST_INPUTS);
         let too_many =
             || Invalid::new(format!("'requests' must have at most {MOST_INPUTS} items."));

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::{EVENT_STREAM, Progress, StreamError, Wire, typed_event};
 use crate::api::json::{EMPTY_LIST, Json, NULL, Reader, object};
-use crate::api::reply::Report;
+use crate::api::reply::Extract;
 use crate::api::request::{Field, Part};
 use crate::api::simulator::{
-    Answer, Ask, Choice, GAP, Script, Simulated, SimulatedReply, Tool, Wish,
+    Answer, GAP, ParsedRequest, Script, Simulated, SimulatedReply, Tool, ToolChoice, Wanted,
 };
 use crate::traffic::{Finish, Micros};
 
@@ -25,30 +25,30 @@ fn field(key: &[u8]) -> Field {
     }
 }
 
-fn read_reply(reader: &mut Reader, report: &mut Report) {
+fn read_reply(reader: &mut Reader, extract: &mut Extract) {
     reader.object(|reader, key| match key {
         b"type" => match reader.word() {
-            b"message_delta" => report.closes = true,
-            b"message_stop" => report.ends = true,
-            b"error" => report.failed = true,
+            b"message_delta" => extract.closes = true,
+            b"message_stop" => extract.ends = true,
+            b"error" => extract.failed = true,
             _ => {}
         },
-        b"message" => reader.member(b"usage", |usage| read_usage(usage, report)),
-        b"usage" => read_usage(reader, report),
-        b"content" => reader.array(|block| block.object(|at, key| read_member(at, key, report))),
-        b"delta" | b"content_block" => reader.object(|at, key| read_member(at, key, report)),
-        b"stop_reason" => read_member(reader, key, report),
-        b"error" => report.error(reader),
+        b"message" => reader.member(b"usage", |usage| read_usage(usage, extract)),
+        b"usage" => read_usage(reader, extract),
+        b"content" => reader.array(|block| block.object(|at, key| read_member(at, key, extract))),
+        b"delta" | b"content_block" => reader.object(|at, key| read_member(at, key, extract)),
+        b"stop_reason" => read_member(reader, key, extract),
+        b"error" => extract.error(reader),
         _ => {}
     });
 }
 
-fn read_member(reader: &mut Reader, key: &[u8], report: &mut Report) {
+fn read_member(reader: &mut Reader, key: &[u8], extract: &mut Extract) {
     match key {
-        b"text" | b"thinking" | b"partial_json" => report.text(reader),
+        b"text" | b"thinking" | b"partial_json" => extract.text(reader),
         // A streamed call opens with an empty input, which is not output yet.
-        b"input" if reader.clone().skip() > "{}".len() => report.value(reader),
-        b"stop_reason" => report.finished(match reader.word() {
+        b"input" if reader.clone().skip() > "{}".len() => extract.value(reader),
+        b"stop_reason" => extract.finished(match reader.word() {
             b"" => None,
             b"end_turn" | b"stop_sequence" => Some(Finish::Stop),
             b"max_tokens" => Some(Finish::Length),
@@ -59,8 +59,8 @@ fn read_member(reader: &mut Reader, key: &[u8], report: &mut Report) {
     }
 }
 
-fn read_usage(reader: &mut Reader, report: &mut Report) {
-    report.counts.read(reader, |counts, key| match key {
+fn read_usage(reader: &mut Reader, extract: &mut Extract) {
+    extract.counts.read(reader, |counts, key| match key {
         b"input_tokens" => Some(&mut counts.input),
         b"cache_read_input_tokens" => Some(&mut counts.extra_cached),
         b"cache_creation_input_tokens" => Some(&mut counts.extra_input),
@@ -75,31 +75,31 @@ fn error_frames(error: &StreamError, _: &Progress) -> String {
     typed_event("error", &object! {"error": nested, "request_id": error.request_id})
 }
 
-fn wish(ask: &Ask) -> Wish {
-    let choice = ask.get("tool_choice");
-    let formats = [ask.get("output_config")["format"].clone(), ask.get("output_format")];
-    Wish {
-        tools: Tool::list(&ask.get("tools"), &["input_schema"]),
+fn wanted(request: &ParsedRequest) -> Wanted {
+    let choice = request.get("tool_choice");
+    let formats = [request.get("output_config")["format"].clone(), request.get("output_format")];
+    Wanted {
+        tools: Tool::list(&request.get("tools"), &["input_schema"]),
         choice: match choice["type"].as_str() {
-            Some("any") => Choice::Any,
-            Some("tool") => Choice::among([&choice["name"]]),
-            Some("none") => Choice::Never,
-            _ => Choice::Auto,
+            Some("any") => ToolChoice::Any,
+            Some("tool") => ToolChoice::among([&choice["name"]]),
+            Some("none") => ToolChoice::Never,
+            _ => ToolChoice::Auto,
         },
         schema: formats.iter().find_map(|format| format.get("schema")).cloned(),
     }
 }
 
-fn usage(ask: &Ask, output: u64) -> Json {
-    let read = ask.cache_read();
-    let written = ask.request.cache_written.min(ask.input_tokens() - read);
+fn usage(request: &ParsedRequest, output: u64) -> Json {
+    let read = request.cache_read();
+    let written = request.simulation.cache_written.min(request.input_tokens() - read);
     // Entries that last an hour come first in a prompt.
-    let points = ask.request.facts.cache_points.iter();
+    let points = request.simulation.facts.cache_points.iter();
     let lasting = points.filter(|point| point.write >= Some(Micros::secs(3_600)));
     let for_an_hour =
         lasting.map(|point| point.tokens).max().unwrap_or(0).saturating_sub(read).min(written);
     object! {
-        "input_tokens": ask.input_tokens() - read - written,
+        "input_tokens": request.input_tokens() - read - written,
         "cache_creation_input_tokens": written,
         "cache_read_input_tokens": read,
         "cache_creation": object! {
@@ -111,21 +111,21 @@ fn usage(ask: &Ask, output: u64) -> Json {
     }
 }
 
-fn simulate(ask: &mut Ask) -> Simulated {
-    let model = ask.model()?;
-    ask.require("max_tokens")?;
-    ask.require_list("messages")?;
-    let answer = ask.answer(&wish(ask))?;
+fn simulate(request: &mut ParsedRequest) -> Simulated {
+    let model = request.model()?;
+    request.require("max_tokens")?;
+    request.require_list("messages")?;
+    let answer = request.answer(&wanted(request))?;
     let head = object! {
         "model": model,
-        "id": ask.dice.id("msg_01", 22),
+        "id": request.random.id("msg_01", 22),
         "type": "message",
         "role": "assistant",
     };
-    let block = match (&answer.tool, ask.streams()) {
+    let block = match (&answer.tool, request.streams()) {
         (Some(name), streams) => object! {
             "type": "tool_use",
-            "id": ask.dice.id("toolu_01", 22),
+            "id": request.random.id("toolu_01", 22),
             "name": name,
             "input": answer.arguments().filter(|_| !streams).unwrap_or_else(|| json!({})),
             "caller": object! {"type": "direct"},
@@ -139,11 +139,11 @@ fn simulate(ask: &mut Ask) -> Simulated {
         Finish::Stop | Finish::Other => "end_turn",
     };
     let stop = object! {"stop_reason": stop_reason, "stop_sequence": NULL};
-    let used = object! {"usage": usage(ask, answer.tokens())};
-    if ask.streams() {
+    let used = object! {"usage": usage(request, answer.tokens())};
+    if request.streams() {
         let unfinished =
             object! {"content": EMPTY_LIST, "stop_reason": NULL, "stop_sequence": NULL};
-        let begun = head.and(&unfinished).with("usage", &usage(ask, 1));
+        let begun = head.and(&unfinished).with("usage", &usage(request, 1));
         return Ok(stream(&begun, &block, &answer, &object! {"delta": stop}.and(&used)));
     }
     let blocks = Json::list((!answer.text.is_empty()).then_some(block));

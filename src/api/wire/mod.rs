@@ -15,9 +15,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::json::{Json, Reader, object};
-use super::reply::{Framing, Report};
+use super::reply::{Extract, Framing};
 use super::request::Field;
-use super::simulator::{Ask, Dice, Simulated};
+use super::simulator::{ParsedRequest, Random, Simulated};
 use crate::traffic::{Api, Provider};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream; charset=utf-8";
@@ -26,9 +26,9 @@ pub(super) struct Wire {
     /// What a top-level key of a request is for.
     pub field: fn(&[u8]) -> Field,
     /// Reads a plain reply, or the data of one event.
-    pub read_reply: fn(&mut Reader, &mut Report),
+    pub read_reply: fn(&mut Reader, &mut Extract),
     pub error_frames: fn(&StreamError, &Progress) -> String,
-    pub simulate: fn(&mut Ask) -> Simulated,
+    pub simulate: fn(&mut ParsedRequest) -> Simulated,
 }
 
 impl Wire {
@@ -73,12 +73,12 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub fn note(&mut self, framing: Framing, report: &Report, data: &[u8]) {
+    pub fn note(&mut self, framing: Framing, extract: &Extract, data: &[u8]) {
         self.array_open = framing == Framing::Array;
-        if let Some(sequence) = report.sequence {
+        if let Some(sequence) = extract.sequence {
             self.next_sequence = sequence.saturating_add(1);
         }
-        if let Some(span) = report.response.clone() {
+        if let Some(span) = extract.response.clone() {
             data[span].clone_into(&mut self.response);
         }
     }
@@ -93,7 +93,7 @@ pub fn refused_stream(
     utc: Timestamp,
 ) -> Bytes {
     match api {
-        Api::Responses => responses::refused(model, error, &mut Dice::new(seed), utc),
+        Api::Responses => responses::refused(model, error, &mut Random::new(seed), utc),
         _ => (Wire::of(api).error_frames)(error, &Progress::default()),
     }
     .into()
@@ -111,12 +111,4 @@ fn data_event(data: &impl Display) -> String {
 /// An event whose name is also its data's `type`.
 fn typed_event(kind: &str, members: &Json) -> String {
     format!("event: {kind}\ndata: {}\n\n", object! {"type": kind}.and(members))
-}
-
-/// `base` with the members of `more` added or replaced.
-pub(super) fn merged(mut base: Value, more: Value) -> Value {
-    if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
-        base.extend(more);
-    }
-    base
 }

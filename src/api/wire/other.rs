@@ -6,9 +6,9 @@ use http::Method;
 use super::Wire;
 use super::chat::error_frames;
 use crate::api::json::{Json, Reader, object};
-use crate::api::reply::Report;
+use crate::api::reply::Extract;
 use crate::api::request::{Field, estimate};
-use crate::api::simulator::{Ask, Invalid, Simulated, SimulatedReply};
+use crate::api::simulator::{Invalid, ParsedRequest, Simulated, SimulatedReply};
 use crate::traffic::text::clip;
 use crate::traffic::{Api, Provider};
 
@@ -30,10 +30,10 @@ const OPENAI_MODELS: &[&str] = &[
 const ANTHROPIC_MODELS: &[&str] = &["claude-opus-5", "claude-sonnet-5", "claude-haiku-4-5"];
 const GEMINI_MODELS: &[&str] = &["gemini-2.5-pro", "gemini-2.5-flash", "gemini-embedding-001"];
 
-fn read_reply(reader: &mut Reader, report: &mut Report) {
+fn read_reply(reader: &mut Reader, extract: &mut Extract) {
     let mut stored = false;
     reader.object(|reader, key| match key {
-        b"usage" => report.counts.read(reader, |counts, key| match key {
+        b"usage" => extract.counts.read(reader, |counts, key| match key {
             b"prompt_tokens" | b"input_tokens" | b"inputTokens" => Some(&mut counts.input),
             b"completion_tokens" | b"output_tokens" | b"outputTokens" => Some(&mut counts.output),
             b"cache_read_input_tokens" | b"cacheReadInputTokens" => Some(&mut counts.extra_cached),
@@ -42,7 +42,7 @@ fn read_reply(reader: &mut Reader, report: &mut Report) {
             }
             _ => None,
         }),
-        b"error" => report.error(reader),
+        b"error" => extract.error(reader),
         b"object" => {
             stored |= matches!(
                 reader.word(),
@@ -59,27 +59,27 @@ fn read_reply(reader: &mut Reader, report: &mut Report) {
     });
     // Fetching a stored response or job spends nothing, and its error is not this request's.
     if stored {
-        *report = Report::default();
+        *extract = Extract::default();
     }
 }
 
-fn simulate(ask: &mut Ask) -> Simulated {
-    let (method, route) = (ask.request.method, ask.route);
+fn simulate(request: &mut ParsedRequest) -> Simulated {
+    let (method, route) = (request.simulation.method, request.route);
     let models = route.path.rsplit_once("/models").map(|(_, rest)| rest);
     let body = match (method, models) {
         (&Method::POST, _) if route.counts_message_tokens() => {
-            ask.require_list("messages")?;
-            object! {"input_tokens": estimate(Api::Messages, ask.body)}
+            request.require_list("messages")?;
+            object! {"input_tokens": estimate(Api::Messages, request.body)}
         }
         (&Method::POST, _) if route.verb() == Some("countTokens") => {
-            if !ask.has("generateContentRequest") {
-                ask.require("contents")?;
+            if !request.has("generateContentRequest") {
+                request.require("contents")?;
             }
-            object! {"totalTokens": estimate(Api::Gemini, ask.body)}
+            object! {"totalTokens": estimate(Api::Gemini, request.body)}
         }
-        (&Method::GET | &Method::HEAD, Some("")) => list_models(ask),
+        (&Method::GET | &Method::HEAD, Some("")) => list_models(request),
         (&Method::GET | &Method::HEAD, Some(rest)) if rest.starts_with('/') => {
-            model(ask, &rest[1..])
+            model(request, &rest[1..])
         }
         _ => {
             let message = format!(
@@ -93,18 +93,22 @@ fn simulate(ask: &mut Ask) -> Simulated {
 }
 
 /// Whose form the models routes take: Gemini has OpenAI's too.
-fn style(ask: &Ask) -> Provider {
-    if ask.route.path.contains("/openai/") { Provider::Openai } else { ask.request.provider }
+fn style(request: &ParsedRequest) -> Provider {
+    if request.route.path.contains("/openai/") {
+        Provider::Openai
+    } else {
+        request.simulation.provider
+    }
 }
 
-fn list_models(ask: &Ask) -> Json {
-    let names = match ask.request.provider {
+fn list_models(request: &ParsedRequest) -> Json {
+    let names = match request.simulation.provider {
         Provider::Openai | Provider::Azure => OPENAI_MODELS,
         Provider::Anthropic => ANTHROPIC_MODELS,
         Provider::Gemini => GEMINI_MODELS,
     };
-    let models = Json::list(names.iter().map(|name| model(ask, name)));
-    match style(ask) {
+    let models = Json::list(names.iter().map(|name| model(request, name)));
+    match style(request) {
         Provider::Openai | Provider::Azure => object! {"object": "list", "data": models},
         Provider::Anthropic => {
             object! {"data": models, "has_more": false, "first_id": names.first(), "last_id": names.last()}
@@ -113,8 +117,8 @@ fn list_models(ask: &Ask) -> Json {
     }
 }
 
-fn model(ask: &Ask, name: &str) -> Json {
-    match style(ask) {
+fn model(request: &ParsedRequest, name: &str) -> Json {
+    match style(request) {
         Provider::Openai | Provider::Azure => {
             object! {"id": name, "object": "model", "created": 1_735_689_600, "owned_by": "system"}
         }

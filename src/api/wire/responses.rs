@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use serde_json::{Map, json};
 
 use super::chat::{all_safe, read_usage};
-use super::{EVENT_STREAM, Progress, StreamError, Wire, merged, typed_event};
-use crate::api::json::{EMPTY_LIST, Json, NULL, Reader, Writable, object};
-use crate::api::reply::Report;
+use super::{EVENT_STREAM, Progress, StreamError, Wire, typed_event};
+use crate::api::json::{EMPTY_LIST, Json, NULL, Reader, Writable, merged, object};
+use crate::api::reply::Extract;
 use crate::api::request::{Field, Part};
 use crate::api::simulator::{
-    Answer, Ask, Choice, Dice, GAP, Script, Simulated, SimulatedReply, Tool, Wish,
+    Answer, GAP, ParsedRequest, Random, Script, Simulated, SimulatedReply, Tool, ToolChoice, Wanted,
 };
 use crate::traffic::{Finish, Provider};
 
@@ -43,29 +43,30 @@ fn field(key: &[u8]) -> Field {
 }
 
 /// An event, or a response that stands alone.
-fn read_reply(reader: &mut Reader, report: &mut Report) {
+fn read_reply(reader: &mut Reader, extract: &mut Extract) {
     let (mut kind, mut delta, mut state) = (&[][..], None, State::default());
     reader.object(|reader, key| match key {
         b"type" => kind = reader.word(),
         b"delta" => delta = Some(reader.clone()),
-        b"sequence_number" => report.sequence = reader.count(),
+        b"sequence_number" => extract.sequence = reader.count(),
         b"response" => {
-            let read = |reader: &mut Reader| reader.object(|at, key| state.member(at, key, report));
-            report.response = Some(reader.span(read));
+            let read =
+                |reader: &mut Reader| reader.object(|at, key| state.member(at, key, extract));
+            extract.response = Some(reader.span(read));
             // Its deltas have been counted.
-            (report.output, report.sole_text) = (0, None);
+            (extract.output, extract.sole_text) = (0, None);
         }
-        _ => state.member(reader, key, report),
+        _ => state.member(reader, key, extract),
     });
     match kind {
-        b"error" | b"response.failed" | b"response.error" => report.failed = true,
+        b"error" | b"response.failed" | b"response.error" => extract.failed = true,
         b"response.completed" | b"response.incomplete" | b"response.done" => {
-            report.ends = true;
-            report.finish = state.finish().or(Some(Finish::Stop));
+            extract.ends = true;
+            extract.finish = state.finish().or(Some(Finish::Stop));
         }
-        b"" => report.finish = state.finish(),
+        b"" => extract.finish = state.finish(),
         b"response.audio.delta" | b"response.output_audio.delta" => {}
-        _ => delta.iter_mut().for_each(|delta| report.text(delta)),
+        _ => delta.iter_mut().for_each(|delta| extract.text(delta)),
     }
 }
 
@@ -76,11 +77,11 @@ struct State {
 }
 
 impl State {
-    fn member(&mut self, reader: &mut Reader, key: &[u8], report: &mut Report) {
+    fn member(&mut self, reader: &mut Reader, key: &[u8], extract: &mut Extract) {
         match key {
-            b"usage" => read_usage(reader, report),
-            b"error" => report.error(reader),
-            b"output" => reader.array(|item| read_item(item, report)),
+            b"usage" => read_usage(reader, extract),
+            b"error" => extract.error(reader),
+            b"output" => reader.array(|item| read_item(item, extract)),
             b"incomplete_details" => reader.member(b"reason", |reason| {
                 self.capped = matches!(reason.word(), b"max_output_tokens" | b"max_tokens");
             }),
@@ -100,14 +101,14 @@ impl State {
     }
 }
 
-fn read_item(reader: &mut Reader, report: &mut Report) {
+fn read_item(reader: &mut Reader, extract: &mut Extract) {
     reader.object(|reader, key| match key {
-        b"call_id" => report.calls_tool |= reader.peek() == b'"',
-        b"arguments" | b"input" => report.text(reader),
+        b"call_id" => extract.calls_tool |= reader.peek() == b'"',
+        b"arguments" | b"input" => extract.text(reader),
         b"content" | b"summary" => reader.array(|part| {
             part.object(|value, key| {
                 if matches!(key, b"text" | b"refusal") {
-                    report.text(value);
+                    extract.text(value);
                 }
             });
         }),
@@ -120,12 +121,12 @@ fn event(kind: &str, members: Json, sequence: &(impl Writable + ?Sized)) -> Stri
 }
 
 /// The members of a response that stay the same from its start to its end.
-fn head(id: &str, model: &str, utc: Timestamp, ask: Option<&Ask>) -> Json {
+fn head(id: &str, model: &str, utc: Timestamp, request: Option<&ParsedRequest>) -> Json {
     let head =
         object! {"id": id, "object": "response", "created_at": utc.as_second(), "model": model};
     ECHOED.into_iter().fold(head, |head, (key, usual)| {
-        match (ask.filter(|ask| ask.has(key)), usual) {
-            (Some(ask), _) => head.with(key, &ask.get(key)),
+        match (request.filter(|request| request.has(key)), usual) {
+            (Some(request), _) => head.with(key, &request.get(key)),
             (None, Some(usual)) => head.with(key, &Json::verbatim(usual)),
             (None, None) => head,
         }
@@ -147,8 +148,8 @@ fn opening(response: &Json) -> [String; 2] {
         .map(|(kind, sequence)| event(kind, object! {"response": *response}, &sequence))
 }
 
-pub fn refused(model: &str, error: &StreamError, dice: &mut Dice, utc: Timestamp) -> String {
-    let response = in_progress(head(&dice.hex_id("resp_", 50), model, utc, None));
+pub fn refused(model: &str, error: &StreamError, random: &mut Random, utc: Timestamp) -> String {
+    let response = in_progress(head(&random.hex_id("resp_", 50), model, utc, None));
     let frames = opening(&response).concat();
     let so_far =
         Progress { next_sequence: 2, response: response.into_bytes(), ..Progress::default() };
@@ -211,24 +212,25 @@ impl Item<'_> {
     }
 }
 
-fn simulate(ask: &mut Ask) -> Simulated {
-    let model = ask.model()?;
-    if !["previous_response_id", "prompt", "conversation"].iter().any(|key| ask.has(key)) {
-        ask.require("input")?;
+fn simulate(request: &mut ParsedRequest) -> Simulated {
+    let model = request.model()?;
+    if !["previous_response_id", "prompt", "conversation"].iter().any(|key| request.has(key)) {
+        request.require("input")?;
     }
-    let format = &ask.get("text")["format"];
-    let answer = ask.answer(&Wish {
-        tools: Tool::list(&ask.get("tools"), &["parameters"]),
-        choice: Choice::from_openai(&ask.get("tool_choice")),
-        schema: Wish::openai_schema(format, &format["schema"]),
+    let format = &request.get("text")["format"];
+    let answer = request.answer(&Wanted {
+        tools: Tool::list(&request.get("tools"), &["parameters"]),
+        choice: ToolChoice::from_openai(&request.get("tool_choice")),
+        schema: Wanted::openai_schema(format, &format["schema"]),
     })?;
-    let head = head(&ask.dice.hex_id("resp_", 50), model, ask.request.utc, Some(ask));
+    let head =
+        head(&request.random.hex_id("resp_", 50), model, request.simulation.utc, Some(request));
     let item = Item {
-        id: ask.dice.hex_id(if answer.tool.is_some() { "fc_" } else { "msg_" }, 50),
-        call_id: answer.tool.is_some().then(|| ask.dice.id("call_", 24)),
+        id: request.random.hex_id(if answer.tool.is_some() { "fc_" } else { "msg_" }, 50),
+        call_id: answer.tool.is_some().then(|| request.random.id("call_", 24)),
         answer: &answer,
     };
-    let (input, output) = (ask.input_tokens(), answer.tokens());
+    let (input, output) = (request.input_tokens(), answer.tokens());
     let mut ending = object! {
         "status": item.status(),
         "error": NULL,
@@ -236,17 +238,17 @@ fn simulate(ask: &mut Ask) -> Simulated {
         "output": Json::list([item.written(true)]),
         "usage": object! {
             "input_tokens": input,
-            "input_tokens_details": object! {"cache_write_tokens": 0, "cached_tokens": ask.cache_read()},
+            "input_tokens_details": object! {"cache_write_tokens": 0, "cached_tokens": request.cache_read()},
             "output_tokens": output,
             "output_tokens_details": object! {"reasoning_tokens": 0},
             "total_tokens": input + output,
         },
     };
-    if ask.request.provider == Provider::Azure {
+    if request.simulation.provider == Provider::Azure {
         let filter = |source| object! {"blocked": false, "source_type": source, "content_filter_results": all_safe()};
         ending = ending.with("content_filters", &Json::list(["prompt", "completion"].map(filter)));
     }
-    Ok(if ask.streams() {
+    Ok(if request.streams() {
         stream(&in_progress(head.clone()), &item, &head.and(&ending))
     } else {
         SimulatedReply::plain(head.and(&ending), output)

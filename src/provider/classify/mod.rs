@@ -5,10 +5,10 @@
 //! printed as a Python dict reads the same as the original.
 
 mod body;
+mod diagnosis;
 mod hint;
 mod rules;
 mod vendor;
-mod verdict;
 
 #[cfg(test)]
 mod tests;
@@ -41,8 +41,8 @@ pub fn classify(response: &Response) -> Option<Refusal> {
     let error = ErrorText::read(response.body, response.status, response.headers)?;
     let author = Vendor::author(response, &error);
     let hints = Hints::read(response, &error);
-    let verdict::Verdict { cause, mut evidence } =
-        verdict::judge(response, &error, author, &hints)?;
+    let diagnosis::Diagnosis { cause, mut evidence } =
+        diagnosis::diagnose(response, &error, author, &hints)?;
 
     let daily = matches!(cause, Cause::DailyRequests | Cause::DailyTokens);
     let hint_misleads = daily && author == Vendor::Gemini;

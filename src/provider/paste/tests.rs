@@ -3,7 +3,7 @@ use crate::provider::classify::{Response, classify};
 
 const BODY: &str = r#"{"error": {"message": "Too fast", "code": "slow_down"}}"#;
 
-fn verdict(text: &str) -> String {
+fn cause_and_wait(text: &str) -> String {
     let Pasted { status, headers, body, .. } = read_paste(text).unwrap();
     let utc = jiff::Timestamp::UNIX_EPOCH;
     let response = Response {
@@ -87,10 +87,10 @@ Traceback (most recent call last):
   File "/app/main.py", line 2, in <module>
 tenacity.RetryError: RetryError[<Future at 0x7f state=finished raised RateLimitError>]
 "#;
-    assert_eq!(verdict(python), "unknown 3s");
+    assert_eq!(cause_and_wait(python), "unknown 3s");
     let notebook = "Cell In[2], line 1\n----> 1 ask(TOKENS_PER_DAY)\n      2 rest()\n\n\
                     OverloadedError: Error code: 529";
-    assert_eq!(verdict(notebook), "overloaded 0ms");
+    assert_eq!(cause_and_wait(notebook), "overloaded 0ms");
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn node_prints_headers_with_its_exception() {
   status: 429,
   headers: Headers { 'retry-after': '12', 'x-should-retry': 'false', 'set-cookie': 'a=b' },
 }";
-    assert_eq!(verdict(node), "request-too-large 12s");
+    assert_eq!(cause_and_wait(node), "request-too-large 12s");
     assert_eq!(read_paste(node).unwrap().headers.iter().count(), 2);
 }
 
@@ -112,9 +112,9 @@ fn the_last_telling_entry_of_a_log_wins_with_its_own_hint() {
 2026-03-02 10:00:09 INFO Rate limited, retrying in 0.4 seconds
 2026-03-02 10:00:10 INFO \"POST /ask HTTP/1.1\" 500 Internal Server Error
 ";
-    assert_eq!(verdict(log), "tokens-rate 41s");
+    assert_eq!(cause_and_wait(log), "tokens-rate 41s");
     let noise = "worker is idle\n".repeat(5_000);
-    assert_eq!(verdict(&format!("{noise}worker says: Overloaded\n")), "overloaded 0ms");
+    assert_eq!(cause_and_wait(&format!("{noise}worker says: Overloaded\n")), "overloaded 0ms");
 }
 
 #[test]
@@ -122,8 +122,8 @@ fn replies_are_not_errors_whatever_they_say() {
     let reply = r#"{"choices":[{"delta":{"content":"Error code: 429, overloaded"}}]}"#;
     let stream = format!("streaming:\ndata: {reply}\ndata: {reply}\n");
     for text in [reply, &format!("{reply}\n{reply}\n"), &stream, "hello"] {
-        assert_eq!(verdict(text), "none", "{text}");
+        assert_eq!(cause_and_wait(text), "none", "{text}");
     }
-    assert_eq!(verdict(&format!("{stream}data: {BODY}\n")), "slow-down 0ms");
+    assert_eq!(cause_and_wait(&format!("{stream}data: {BODY}\n")), "slow-down 0ms");
     assert!(read_paste(" \r\n\x1b[0m").is_err());
 }

@@ -149,7 +149,7 @@ pub fn identify(request: &Arrival, seed: u64, headers: &mut Headers) -> String {
 
 /// Adds the provider's rate-limit headers for `levels`, as they stand at `utc`.
 pub fn limit_headers(levels: &[Level], request: &Arrival, utc: Timestamp, headers: &mut Headers) {
-    dialect(request.target.provider).limit_headers(Standing(levels), request, utc, headers);
+    dialect(request.target.provider).limit_headers(VisibleLevels(levels), request, utc, headers);
 }
 
 /// The page that an edge network sends when the service behind it does not answer.
@@ -158,9 +158,9 @@ pub const BAD_GATEWAY_PAGE: &str = "<html>\r\n<head><title>502 Bad Gateway</titl
 
 /// The levels that a provider can see: those of a gateway in front of it are left out.
 #[derive(Clone, Copy)]
-pub(super) struct Standing<'a>(&'a [Level]);
+pub(super) struct VisibleLevels<'a>(&'a [Level]);
 
-impl<'a> Standing<'a> {
+impl<'a> VisibleLevels<'a> {
     pub fn all(self) -> impl Iterator<Item = &'a Level> {
         self.0.iter().filter(|level| !policy::is_gateway(level))
     }

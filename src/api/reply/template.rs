@@ -1,7 +1,7 @@
 //! Metering a run of deltas without parsing them.
 //!
 //! A delta differs from the one before only in its text and a counter or some padding. So one that
-//! has been parsed serves as a stencil: an event that equals it outside those gaps has the same
+//! has been parsed serves as a template: an event that equals it outside those gaps has the same
 //! structure, and means the same. Any other event is parsed.
 
 use std::ops::Range;
@@ -12,8 +12,8 @@ use super::framing::StreamEvent;
 use crate::api::json::{Reader, StringEnd, literal_len, string_end};
 
 const LARGEST_SAMPLE: usize = 2 << 10;
-/// The deltas of several choices interleave, each with a shape of its own.
-const MOST_SHAPES: usize = 4;
+/// The deltas of several choices interleave, each with a template of its own.
+const MOST_TEMPLATES: usize = 4;
 
 #[derive(Debug, Clone, Copy)]
 enum Gap {
@@ -27,19 +27,20 @@ enum Gap {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Shapes {
+pub(super) struct Templates {
     /// The one that last fitted or was learned comes first.
-    known: Vec<Shape>,
+    known: Vec<Template>,
     /// Deltas that had to be parsed since one last fitted.
     misses: u32,
 }
 
-impl Shapes {
-    /// The length and the output bytes of the event that `bytes` start with, if it fits a shape.
+impl Templates {
+    /// The length and the output bytes of the event that `bytes` start with, if it fits a template.
     #[inline]
     pub fn fit(&mut self, bytes: &[u8]) -> Option<(usize, usize)> {
         let mut known = self.known.iter().enumerate();
-        let (index, fit) = known.find_map(|(index, shape)| Some((index, shape.fit(bytes)?)))?;
+        let (index, fit) =
+            known.find_map(|(index, template)| Some((index, template.fit(bytes)?)))?;
         if index > 0 {
             self.known[..=index].rotate_right(1);
         }
@@ -47,36 +48,36 @@ impl Shapes {
         Some(fit)
     }
 
-    /// Takes `raw` as a stencil, if all it adds to a reply is one piece of output.
+    /// Takes `raw` as a template, if all it adds to a reply is one piece of output.
     pub fn learn(&mut self, raw: &[u8], event: &StreamEvent) {
-        let report = &event.report;
-        let (Some(data), Some(text)) = (&event.data_at, &report.sole_text) else { return };
-        if report.winds_up() || report.counts.all_output() > 0 || raw.len() > LARGEST_SAMPLE {
+        let extract = &event.extract;
+        let (Some(data), Some(text)) = (&event.data_at, &extract.sole_text) else { return };
+        if extract.winds_up() || extract.counts.all_output() > 0 || raw.len() > LARGEST_SAMPLE {
             return;
         }
-        // A stream whose deltas never repeat a shape should not pay for learning each one.
+        // A stream whose deltas never fit a template should not pay for learning each one.
         self.misses = self.misses.wrapping_add(1);
-        let earlier = self.known.first().map(|shape| &shape.sample[..]);
+        let earlier = self.known.first().map(|template| &template.sample[..]);
         if self.misses.is_power_of_two()
             && let Some(mut gaps) = gaps(&event.data, text, earlier)
         {
             for (span, _) in &mut gaps {
                 *span = data.start + span.start..data.start + span.end;
             }
-            self.known.truncate(MOST_SHAPES - 1);
+            self.known.truncate(MOST_TEMPLATES - 1);
             self.known.reserve_exact(1);
-            self.known.insert(0, Shape { sample: raw.to_vec(), gaps });
+            self.known.insert(0, Template { sample: raw.to_vec(), gaps });
         }
     }
 }
 
 #[derive(Debug)]
-struct Shape {
+struct Template {
     sample: Vec<u8>,
     gaps: Vec<(Range<usize>, Gap)>,
 }
 
-impl Shape {
+impl Template {
     #[inline]
     fn fit(&self, bytes: &[u8]) -> Option<(usize, usize)> {
         let (mut rest, mut from, mut output) = (bytes, 0, 0);

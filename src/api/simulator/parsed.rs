@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Dice, Invalid, Simulation};
+use super::{Invalid, Random, Simulation};
 use crate::api::json::{Nesting, Reader, without_bom};
 use crate::api::route::Route;
 use crate::traffic::Api;
@@ -13,11 +13,11 @@ use crate::traffic::Api;
 /// A number and its comma are two pieces, and a string with its comma four.
 const MOST_PIECES: usize = 2_000_000;
 
-pub struct Ask<'a> {
-    pub request: &'a Simulation<'a>,
+pub struct ParsedRequest<'a> {
+    pub simulation: &'a Simulation<'a>,
     pub route: Route<'a>,
     pub body: &'a [u8],
-    pub dice: Dice,
+    pub random: Random,
     /// Each top-level key, and its value as it was written.
     members: Vec<(Box<[u8]>, &'a [u8])>,
 }
@@ -40,9 +40,9 @@ pub fn either_case<'v>(object: &'v Value, key: &str) -> &'v Value {
     object.get(key).unwrap_or_else(|| &object[snake_case(key)])
 }
 
-impl<'a> Ask<'a> {
-    pub fn new(request: &'a Simulation<'a>) -> Result<Self, Invalid> {
-        let body = without_bom(request.facts.decoded_body.as_deref().unwrap_or(request.body));
+impl<'a> ParsedRequest<'a> {
+    pub fn new(simulation: &'a Simulation<'a>) -> Result<Self, Invalid> {
+        let body = without_bom(simulation.facts.decoded_body.as_deref().unwrap_or(simulation.body));
         if body.trim_ascii_start().starts_with(b"{") && has_too_many_pieces(body) {
             let message = "The request holds too many JSON values for the throttlelab simulator.";
             return Err(Invalid { status: 413, message: message.to_owned() });
@@ -50,7 +50,8 @@ impl<'a> Ask<'a> {
         let (mut reader, mut members) = (Reader::new(body), Vec::new());
         let is_object = reader.peek() == b'{';
         reader.object(|reader, key| members.push((key.into(), reader.raw(|_| ()))));
-        if request.api != Api::Other && (!is_object || reader.is_broken() || reader.peek() != 0) {
+        if simulation.api != Api::Other && (!is_object || reader.is_broken() || reader.peek() != 0)
+        {
             return Err(Invalid::new(match serde_json::from_slice::<IgnoredAny>(body) {
                 Ok(_) => "The request body is not a JSON object.".to_owned(),
                 Err(error) => format!(
@@ -61,17 +62,17 @@ impl<'a> Ask<'a> {
             }));
         }
         Ok(Self {
-            request,
-            route: Route::new(request.path),
+            simulation,
+            route: Route::new(simulation.path),
             body,
-            dice: Dice::new(request.seed),
+            random: Random::new(simulation.seed),
             members,
         })
     }
 
     fn raw(&self, key: &str) -> Option<&'a [u8]> {
         let find = |key: &str| self.members.iter().rfind(|(name, _)| **name == *key.as_bytes());
-        let twin = || (self.request.api == Api::Gemini).then(|| find(&snake_case(key)))?;
+        let twin = || (self.simulation.api == Api::Gemini).then(|| find(&snake_case(key)))?;
         find(key).or_else(twin).map(|(_, raw)| *raw).filter(|&raw| raw != b"null")
     }
 
@@ -117,21 +118,21 @@ impl<'a> Ask<'a> {
 
     /// The model, or the Azure deployment that stands for it.
     pub fn model(&self) -> Result<&'a str, Invalid> {
-        let facts = self.request.facts;
+        let facts = self.simulation.facts;
         (facts.model.as_deref().or(facts.deployment.as_deref()))
             .ok_or_else(|| Invalid::new("Missing required parameter: 'model'.".to_owned()))
     }
 
     pub fn streams(&self) -> bool {
-        self.request.facts.stream
+        self.simulation.facts.stream
     }
 
     pub fn input_tokens(&self) -> u64 {
-        self.request.facts.input_estimate.max(1)
+        self.simulation.facts.input_estimate.max(1)
     }
 
     pub fn cache_read(&self) -> u64 {
-        self.request.cache_read.min(self.input_tokens())
+        self.simulation.cache_read.min(self.input_tokens())
     }
 }
 

@@ -40,12 +40,12 @@ patterns! {
     REQUEST_DECLINED = r"model_not_found|moderation|was flagged|prompt injection|content_?filter";
 }
 
-pub(super) struct Verdict {
+pub(super) struct Diagnosis {
     pub cause: Cause,
     pub evidence: Vec<String>,
 }
 
-impl Verdict {
+impl Diagnosis {
     fn new(cause: Cause, evidence: impl Into<String>) -> Self {
         Self { cause, evidence: vec![evidence.into()] }
     }
@@ -61,7 +61,7 @@ impl Verdict {
     }
 }
 
-struct Case<'a> {
+struct Clues<'a> {
     response: &'a Response<'a>,
     error: &'a ErrorText,
     author: Vendor,
@@ -69,27 +69,28 @@ struct Case<'a> {
 }
 
 /// None if the error is no refusal.
-pub(super) fn judge(
+pub(super) fn diagnose(
     response: &Response,
     error: &ErrorText,
     author: Vendor,
     hints: &Hints,
-) -> Option<Verdict> {
-    let case = Case { response, error, author, wait: hints.wait() };
-    let status = case.status();
+) -> Option<Diagnosis> {
+    let clues = Clues { response, error, author, wait: hints.wait() };
+    let status = clues.status();
     // A 400 can be a quota, but its talk of rates or load is more likely about a parameter.
     let ordinary =
         status.is_some_and(|status| cause_of_status(status).is_none()) && !error.has(&THROTTLED);
     let declined = status.is_none_or(|status| status == 403) && error.has(&REQUEST_DECLINED);
-    let credible =
-        |verdict: &Verdict| !ordinary || verdict.cause.advice(Some(Micros::ZERO)) != Advice::Wait;
-    let verdict = (case.by_code(decisive_code).filter(credible))
-        .or_else(|| case.by_phrase().filter(credible))
-        .or_else(|| case.by_elimination(status).filter(credible))
-        .filter(|verdict| !(declined && verdict.cause == Cause::Unauthorized))?;
-    Some(match case.second_look(verdict.cause) {
-        Some(better) => verdict.overruled(better),
-        None => verdict,
+    let credible = |diagnosis: &Diagnosis| {
+        !ordinary || diagnosis.cause.advice(Some(Micros::ZERO)) != Advice::Wait
+    };
+    let diagnosis = (clues.by_code(decisive_code).filter(credible))
+        .or_else(|| clues.by_phrase().filter(credible))
+        .or_else(|| clues.by_elimination(status).filter(credible))
+        .filter(|diagnosis| !(declined && diagnosis.cause == Cause::Unauthorized))?;
+    Some(match clues.second_look(diagnosis.cause) {
+        Some(better) => diagnosis.overruled(better),
+        None => diagnosis,
     })
 }
 
@@ -105,7 +106,7 @@ fn cause_of_status(status: u16) -> Option<Cause> {
     })
 }
 
-impl Case<'_> {
+impl Clues<'_> {
     /// The failing status: the response's own, or the one that it wraps.
     fn status(&self) -> Option<u16> {
         let stated = || stated_status(&self.error.lower);
@@ -126,37 +127,37 @@ impl Case<'_> {
 
     /// Of several codes, as in a wrapped error, one that says to stop counts most and a bare
     /// failure least.
-    fn by_code(&self, meaning: fn(&str) -> Option<Cause>) -> Option<Verdict> {
+    fn by_code(&self, meaning: fn(&str) -> Option<Cause>) -> Option<Diagnosis> {
         let (cause, code) = (self.error.words())
             .filter_map(|(lower, code)| Some((meaning(lower)?, code)))
             .min_by_key(|(cause, _)| {
                 (cause.advice(None) == Advice::Wait, *cause == Cause::ServerError)
             })?;
-        Some(Verdict::new(cause, format!("code is `{code}`")))
+        Some(Diagnosis::new(cause, format!("code is `{code}`")))
     }
 
-    fn by_phrase(&self) -> Option<Verdict> {
+    fn by_phrase(&self) -> Option<Diagnosis> {
         let error = self.error;
         let by_rule = (RULES.find(&error.lower))
-            .and_then(|(cause, place)| Some(Verdict::quoting(cause, error.written(place)?)));
+            .and_then(|(cause, place)| Some(Diagnosis::quoting(cause, error.written(place)?)));
         by_rule.or_else(|| {
             if let Some(words) = error.quote(&CAPACITY_SPENT) {
                 let soon = Cause::DailyRequests.advice(self.wait) == Advice::Wait;
                 let cause = if soon { Cause::Unknown } else { Cause::UsageLimit };
-                return Some(Verdict::quoting(cause, words));
+                return Some(Diagnosis::quoting(cause, words));
             }
             let cause = if self.author == Vendor::Gemini { Cause::Unknown } else { Cause::Credit };
-            Some(Verdict::quoting(cause, error.quote(&QUOTA_SPENT)?))
+            Some(Diagnosis::quoting(cause, error.quote(&QUOTA_SPENT)?))
         })
     }
 
     /// The reading of an error that names no particular limit.
-    fn by_elimination(&self, status: Option<u16>) -> Option<Verdict> {
+    fn by_elimination(&self, status: Option<u16>) -> Option<Diagnosis> {
         let error = self.error;
         let by_status = status.and_then(|status| {
-            Some(Verdict::new(cause_of_status(status)?, format!("status is {status}")))
+            Some(Diagnosis::new(cause_of_status(status)?, format!("status is {status}")))
         });
-        let said = |cause, pattern| Some(Verdict::quoting(cause, error.quote(pattern)?));
+        let said = |cause, pattern| Some(Diagnosis::quoting(cause, error.quote(pattern)?));
         let candidates = [
             self.by_code(broad_code),
             said(Cause::Unknown, &THROTTLED),
@@ -168,13 +169,14 @@ impl Case<'_> {
         let best = candidates.into_iter().flatten().min_by_key(|v| v.cause == Cause::ServerError);
         best.or_else(|| {
             let in_success = self.response.status.is_some() && status.is_none();
-            (in_success && !error.has(&CALLERS_FAULT))
-                .then(|| Verdict::new(Cause::Unknown, "an error came inside a successful response"))
+            (in_success && !error.has(&CALLERS_FAULT)).then(|| {
+                Diagnosis::new(Cause::Unknown, "an error came inside a successful response")
+            })
         })
     }
 
     /// Figures and headers that turn a limit which seems to pass with time into something else.
-    fn second_look(&self, cause: Cause) -> Option<Verdict> {
+    fn second_look(&self, cause: Cause) -> Option<Diagnosis> {
         use Cause::{
             DailyRequests, DailyTokens, InputTokensRate, OutputTokensRate, RequestsRate,
             TokensRate, Unknown,
@@ -193,23 +195,23 @@ impl Case<'_> {
         }
     }
 
-    fn no_allowance(&self) -> Option<Verdict> {
+    fn no_allowance(&self) -> Option<Diagnosis> {
         (self.error.has(&NO_ALLOWANCE))
-            .then(|| Verdict::new(Cause::UsageLimit, "the limit is 0, so no request can pass"))
+            .then(|| Diagnosis::new(Cause::UsageLimit, "the limit is 0, so no request can pass"))
     }
 
-    fn over_the_limit(&self) -> Option<Verdict> {
+    fn over_the_limit(&self) -> Option<Diagnosis> {
         let lower = &self.error.lower;
         let figures = LIMIT_AND_REQUEST.captures(lower.as_bytes())?;
         let figure = |group| lower[figures.get(group)?.range()].parse::<u64>().ok();
         let (limit, requested) = (figure(1)?, figure(2)?);
         (requested > limit).then(|| {
-            Verdict::new(Cause::RequestTooLarge, format!("Requested {requested} > Limit {limit}"))
+            Diagnosis::new(Cause::RequestTooLarge, format!("Requested {requested} > Limit {limit}"))
         })
     }
 
     /// Anthropic and Azure word a request above the whole limit like any other refusal.
-    fn never_fits(&self, cause: Cause) -> Option<Verdict> {
+    fn never_fits(&self, cause: Cause) -> Option<Diagnosis> {
         let of_tokens = !matches!(cause, Cause::RequestsRate | Cause::Unknown);
         let why = if of_tokens && self.header("x-should-retry") == Some("false") {
             "`x-should-retry` is false, so the request can never fit"
@@ -218,11 +220,11 @@ impl Case<'_> {
         } else {
             return None;
         };
-        Some(Verdict::new(Cause::RequestTooLarge, why))
+        Some(Diagnosis::new(Cause::RequestTooLarge, why))
     }
 
     /// Gemini's message gives the same name to a minute's quota and a day's.
-    fn lasts_the_day(&self, cause: Cause) -> Option<Verdict> {
+    fn lasts_the_day(&self, cause: Cause) -> Option<Diagnosis> {
         let daily = match cause {
             Cause::RequestsRate => Cause::DailyRequests,
             Cause::InputTokensRate => Cause::DailyTokens,
@@ -230,22 +232,22 @@ impl Case<'_> {
         };
         let long = daily.advice(Some(self.wait?)) == Advice::Stop;
         (long && self.author == Vendor::Gemini && !self.error.lower.contains("minute"))
-            .then(|| Verdict::new(daily, "the wait is too long for a per-minute quota"))
+            .then(|| Diagnosis::new(daily, "the wait is too long for a per-minute quota"))
     }
 
-    fn unspent_budget(&self) -> Option<Verdict> {
+    fn unspent_budget(&self) -> Option<Diagnosis> {
         let whole = |reading: &Reading| {
             reading.dimension == Dimension::Tpm
                 && reading.limit.is_some()
                 && reading.remaining == reading.limit
         };
         (self.error.lower.contains("will exceed") && self.readings().iter().any(whole))
-            .then(|| Verdict::new(Cause::RequestTooLarge, "it does not fit the unspent budget"))
+            .then(|| Diagnosis::new(Cause::RequestTooLarge, "it does not fit the unspent budget"))
     }
 
-    fn by_headers(&self) -> Option<Verdict> {
+    fn by_headers(&self) -> Option<Diagnosis> {
         if self.header("anthropic-ratelimit-unified-status") == Some("rejected") {
-            return Some(Verdict::new(
+            return Some(Diagnosis::new(
                 Cause::UsageLimit,
                 "the subscription's status is `rejected`",
             ));
@@ -259,18 +261,18 @@ impl Case<'_> {
                 ("call", Cause::RequestsRate),
             ];
             let (_, cause) = kinds.into_iter().find(|(word, _)| lower.contains(word))?;
-            Some(Verdict::new(cause, format!("`{name}` is {value}")))
+            Some(Diagnosis::new(cause, format!("`{name}` is {value}")))
         });
         limiter.or_else(|| self.readings().iter().find_map(emptied))
     }
 }
 
-fn emptied(reading: &Reading) -> Option<Verdict> {
+fn emptied(reading: &Reading) -> Option<Diagnosis> {
     let label = &reading.label;
     let cause = match reading.dimension {
         _ if reading.remaining != Some(0) => return None,
         _ if reading.limit == Some(0) => {
-            return Some(Verdict::new(Cause::UsageLimit, format!("the headers allow 0 {label}")));
+            return Some(Diagnosis::new(Cause::UsageLimit, format!("the headers allow 0 {label}")));
         }
         Dimension::Rpm | Dimension::Requests => Cause::RequestsRate,
         Dimension::Tpm => Cause::TokensRate,
@@ -283,5 +285,5 @@ fn emptied(reading: &Reading) -> Option<Verdict> {
         Dimension::Quota => Cause::UsageLimit,
         Dimension::Concurrency | Dimension::Ramp | Dimension::Spend => return None,
     };
-    Some(Verdict::new(cause, format!("the headers show 0 {label} remaining")))
+    Some(Diagnosis::new(cause, format!("the headers show 0 {label} remaining")))
 }

@@ -1,4 +1,4 @@
-//! What one JSON document of a reply says: a whole plain body, or one event of a stream.
+//! What metering needs of one JSON document of a reply: a whole plain body, or one event of a stream.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use crate::api::wire::Wire;
 use crate::traffic::Finish;
 
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct Extract {
     /// Bytes of text, tool arguments and reasoning.
     pub output: usize,
     /// Where the output lies, if it is all in one string.
@@ -25,16 +25,16 @@ pub struct Report {
     pub response: Option<Range<usize>>,
 }
 
-impl Report {
+impl Extract {
     pub fn read(wire: &Wire, json: &[u8]) -> Self {
-        let mut report = Self::default();
+        let mut extract = Self::default();
         let mut reader = Reader::new(json);
-        (wire.read_reply)(&mut reader, &mut report);
+        (wire.read_reply)(&mut reader, &mut extract);
         if reader.is_broken() {
             // Half of a closing event closes nothing, and its last number may lack digits.
-            return Self { output: report.output, failed: report.failed, ..Self::default() };
+            return Self { output: extract.output, failed: extract.failed, ..Self::default() };
         }
-        report
+        extract
     }
 
     /// Counts the next value as output, if it is a string.

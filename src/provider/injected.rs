@@ -1,4 +1,4 @@
-//! Makes an injected refusal coherent: its body, hint and headers describe one limiter.
+//! The refusal that a fault injects: its body, hint and headers describe one limiter.
 
 use super::policy::{is_gateway, limiters};
 use super::{Denial, dialect};
