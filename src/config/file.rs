@@ -29,6 +29,13 @@ impl ConfigError {
 
     /// The same for a parser's `message`, unless a pasted character is the likely cause.
     pub(super) fn of_syntax(file: &str, text: &str, span: &Range<usize>, message: &str) -> Self {
+        if text
+            .lines()
+            .nth(clip(text, span.start).matches('\n').count())
+            .is_some_and(|line| line.starts_with("```"))
+        {
+            return Self::at(file, text, span, "this line is a Markdown fence; remove it");
+        }
         let rest_of_line = text.get(span.start..).and_then(|rest| rest.lines().next());
         Self::at(file, text, span, rest_of_line.and_then(look_alike).unwrap_or(message))
     }

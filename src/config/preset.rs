@@ -191,6 +191,7 @@ fault = { name = "slow-down", for = "20s", retry-after = "5s" }
                 "headers = { a = 1, A = 2 }, for =",
                 "p.toml:10: the header `a` is given twice",
             ),
+            ("version", "```toml\nversion", "p.toml:1: this line is a Markdown fence"),
             ("[[at]]", "[at]", "p.toml:8: this is a list of tables"),
             (
                 "version = 1",
@@ -202,6 +203,15 @@ fault = { name = "slow-down", for = "20s", retry-after = "5s" }
             let message = parse(&CLEAN.replace(right, wrong)).unwrap_err();
             assert!(message.contains(expected), "{message}");
         }
+    }
+
+    #[test]
+    fn any_number_may_be_in_quotes() {
+        let fault = "[[fault]]\nname = ['custom', 'stream-cut']\nstatus = 503\nskip = 0\nafter = 2\n[[hold]]\norder = 1";
+        let quoted = ["503", "0", "2", "1"].iter().fold(fault.to_owned(), |text, number| {
+            text.replace(&format!("= {number}"), &format!("= '{number}'"))
+        });
+        assert_eq!(parse(&quoted), Ok(parse(fault).unwrap()));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde::de::MapAccess;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::flat::{KeyGroup, flat_table};
+use super::quantity::Whole;
 use super::{Count, OneOrMany, Selector, Span, is_default};
 
 /// Response headers by lower-case name. Each is sent once for each of its values.
@@ -66,7 +67,7 @@ impl KeyGroup for Arc<Canned> {
     fn read<'de, M: MapAccess<'de>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error> {
         let canned = Arc::make_mut(self);
         match key {
-            "status" => canned.status = map.next_value()?,
+            "status" => canned.status = map.next_value::<Option<_>>()?.map(Whole::get),
             "retry-after" => canned.retry_after = map.next_value()?,
             "headers" => canned.headers = map.next_value()?,
             "body" => canned.body = map.next_value()?,
@@ -208,7 +209,7 @@ flat_table!(Case: selector, replies);
 pub struct Mock {
     #[serde(skip_serializing_if = "is_default")]
     pub id: String,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "Whole::read_option", skip_serializing_if = "is_default")]
     pub order: Option<u32>,
     #[serde(flatten, skip_deserializing)]
     pub selector: Selector,
@@ -240,7 +241,7 @@ impl Mock {
 pub struct Hold {
     #[serde(skip_serializing_if = "is_default")]
     pub id: String,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "Whole::read_option", skip_serializing_if = "is_default")]
     pub order: Option<u32>,
     #[serde(flatten, skip_deserializing)]
     pub selector: Selector,

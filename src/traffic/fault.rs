@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 use super::flat::flat_table;
+use super::quantity::Whole;
 use super::text::{by_name, printable, stored_as_text};
 use super::{Case, Cause, Count, Micros, OneOrMany, Replies, Selector, Share, Span, is_default};
 
@@ -144,7 +145,7 @@ pub struct Fault {
     /// Of several, each hit picks one at random.
     pub name: OneOrMany<FaultKind>,
     /// Its place among holds, window limits and mocks. With none it is asked before them all.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "Whole::read_option", skip_serializing_if = "is_default")]
     pub order: Option<u32>,
 
     #[serde(skip_serializing_if = "is_default")]
@@ -156,7 +157,7 @@ pub struct Fault {
     #[serde(rename = "for", skip_serializing_if = "is_default")]
     pub duration: Option<Span>,
     /// Matching requests to let through first.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "Whole::read", skip_serializing_if = "is_default")]
     pub skip: u64,
 
     #[serde(flatten, skip_deserializing)]
@@ -168,7 +169,7 @@ pub struct Fault {
     #[serde(skip_serializing_if = "is_default")]
     pub in_stream: bool,
     /// Output events delivered before a stream fault strikes.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "Whole::read_option", skip_serializing_if = "is_default")]
     pub after: Option<u64>,
     /// The error that `stream-error` sends.
     #[serde(skip_serializing_if = "is_default")]

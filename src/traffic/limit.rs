@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::flat::flat_table;
+use super::quantity::Whole;
 use super::text::named_enum;
 use super::{
     Canned, Cause, Count, Dimension, Dollars, HeaderTable, Micros, Provider, Selector, Share, Span,
@@ -219,7 +220,7 @@ pub struct Limit {
     pub input_tokens: Option<Count>,
     #[serde(skip_serializing_if = "is_default")]
     pub output_tokens: Option<Count>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "Whole::read_option", skip_serializing_if = "is_default")]
     pub order: Option<u32>,
     /// Added to the responses that it lets through, once `pass_headers_from` of it is spent.
     #[serde(skip_serializing_if = "is_default")]

@@ -61,6 +61,38 @@ impl<'de> Deserialize<'de> for Count {
     }
 }
 
+/// A status, a place or a number that may be 0. Like every other number, it may be in quotes.
+pub(super) struct Whole<T>(T);
+
+impl<T: FromStr> FromStr for Whole<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = |_| format!("`{}` is not a whole number that fits here", printable(text));
+        text.trim().parse().map(Self).map_err(wrong)
+    }
+}
+
+impl<'de, T: FromStr> Deserialize<'de> for Whole<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserialize_typed(deserializer)
+    }
+}
+
+impl<T: FromStr> Whole<T> {
+    pub fn get(self) -> T {
+        self.0
+    }
+
+    pub fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+        Self::deserialize(deserializer).map(Self::get)
+    }
+
+    pub fn read_option<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+        Ok(Option::deserialize(deserializer)?.map(Self::get))
+    }
+}
+
 /// A percentage, held in millionths so that it compares exactly.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Share(u32);
