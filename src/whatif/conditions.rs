@@ -63,7 +63,7 @@ impl Conditions {
 pub(super) struct ConditionsBuilder {
     conditions: Conditions,
     header_limits: HeaderLimits,
-    header_changes: usize,
+    header_changes: Vec<(Micros, Box<Limit>)>,
     state: Option<Arc<State>>,
     /// The scopes met since the last gap, if there was one.
     met: Option<FxHashSet<Arc<str>>>,
@@ -153,30 +153,23 @@ impl ConditionsBuilder {
         }
         match self.header_limits.read(arrival, outcome) {
             Some(Update::First(spent)) => _ = self.conditions.resumed.insert(index, spent),
-            Some(Update::Changed(limit)) if self.header_changes < MOST_HEADER_CHANGES => {
-                self.header_changes += 1;
-                let command = Command::PutLimit(limit);
-                self.conditions.commands.push(TimedCommand {
-                    at: arrival.at,
-                    by: Author::File,
-                    command,
-                });
+            Some(Update::Changed(limit)) if self.header_changes.len() < MOST_HEADER_CHANGES => {
+                self.header_changes.push((arrival.at, limit));
             }
             _ => {}
         }
     }
 
     pub fn finish(self) -> Conditions {
-        let Self { mut conditions, header_limits, state, .. } = self;
-        if !conditions
-            .commands
-            .first()
-            .is_some_and(|timed| matches!(timed.command, Command::Load(_)))
-        {
+        let Self { mut conditions, header_limits, header_changes, state, .. } = self;
+        let (commands, by) = (&mut conditions.commands, Author::File);
+        if !commands.first().is_some_and(|timed| matches!(timed.command, Command::Load(_))) {
             let command = Command::Load(Box::default());
-            conditions
-                .commands
-                .insert(0, TimedCommand { at: Micros::ZERO, by: Author::File, command });
+            commands.insert(0, TimedCommand { at: Micros::ZERO, by, command });
+        }
+        for (at, limit) in header_changes {
+            let command = Command::PutLimit(header_limits.widened(&limit).into());
+            commands.push(TimedCommand { at, by, command });
         }
         conditions.commands.sort_by_cached_key(|timed| timed.at.0);
         let mut loaded_at = Micros::ZERO;
@@ -185,7 +178,9 @@ impl ConditionsBuilder {
                 loaded_at = timed.at;
                 let covers_all = |limit: &Limit| limit.otherwise && limit.sets_rates();
                 if !settings.limits.iter().any(covers_all) {
-                    settings.limits.extend(header_limits.limits.iter().cloned());
+                    settings
+                        .limits
+                        .extend(header_limits.limits.iter().map(|it| header_limits.widened(it)));
                 }
             }
         }

@@ -56,17 +56,27 @@ impl HeaderLimits {
     }
 
     fn blank(&self, target: &Target) -> Limit {
-        // The host is left out, so that an imported preset also holds for a simulated run.
         let name = exactly(target.deployment.as_deref().unwrap_or(target.model_name()));
         let id = format!("seen-{}", self.limits.len() + 1);
-        let elsewhere = self.limits.iter().any(|l| l.matches(target));
-        let host = if elsewhere { exactly(&target.host) } else { Patterns::default() };
-        let account = Selector { provider: Some(target.provider), host, ..Selector::default() };
+        // With no name to go by, it would otherwise hold for every model as well.
+        let otherwise = name.is_empty();
+        let (provider, host) = (Some(target.provider), exactly(&target.host));
+        let account = Selector { provider, host, ..Selector::default() };
         let selector = match target.deployment {
             Some(_) => Selector { deployment: name, ..account },
             None => Selector { model: name, ..account },
         };
-        Limit { id, selector, ..Limit::default() }
+        Limit { id, selector, otherwise, ..Limit::default() }
+    }
+
+    /// One of its limits, less the host unless the provider had several. An imported preset then
+    /// also holds for a simulated run.
+    pub fn widened(&self, limit: &Limit) -> Limit {
+        let own = &limit.selector;
+        let mut selectors = self.limits.iter().map(|other| &other.selector);
+        let several = selectors.any(|it| it.provider == own.provider && it.host != own.host);
+        let host = if several { own.host.clone() } else { Patterns::default() };
+        Limit { selector: Selector { host, ..own.clone() }, ..limit.clone() }
     }
 }
 

@@ -1,8 +1,13 @@
+use std::sync::Arc;
+
 use super::app::{App, Flow, Retry, limits, recording_of};
 use crate::config::parse_preset;
 use crate::ledger::audit::Report;
+use crate::provider::scope_name;
 use crate::traffic::Dimension::{Itpm, Otpm, Rpm, Tpm};
-use crate::traffic::{Cause, Command, Count, Event, Fault, FaultKind, Micros, Provider, Settings};
+use crate::traffic::{
+    Cause, Command, Count, Event, Fault, FaultKind, Micros, Outcome, Provider, Settings,
+};
 use crate::whatif::{
     Changes, Recommendations, Recording, Remedy, failed_calls, imagine, recommend,
 };
@@ -247,4 +252,37 @@ fn calls_in_flight_at_the_end_of_a_recording_have_not_failed() {
     let recorded = recording_of(&events[..events.len() / 2]).report;
     assert!(recorded.in_flight_calls > 0);
     assert_eq!(failed_calls(&recorded), 0);
+}
+
+#[test]
+fn limits_from_headers_stay_with_their_own_host_and_model() {
+    let watched = |tpm| {
+        let app = App::new(Flow::Timer(200), Retry::Never, &[(Tpm, tpm)]);
+        App { monitored: true, calls: 20, ..app }.events()
+    };
+    // A small allowance at the first target, and then a large one at the second.
+    for targets in [[("a.test", "m"), ("b.test", "m")], [("a.test", ""), ("a.test", "m")]] {
+        let mut events = Vec::new();
+        for (nth, (tpm, (host, model))) in (0..).zip([2_000, 900_000].into_iter().zip(targets)) {
+            let (ids, later) = (nth * 100, Micros::secs(nth * 100));
+            events.extend(watched(tpm).into_iter().filter_map(|event| match event {
+                Event::Begin(arrival) => {
+                    let mut arrival = Arc::unwrap_or_clone(arrival);
+                    (arrival.id, arrival.at) = (arrival.id + ids, arrival.at + later);
+                    (arrival.target.host, arrival.target.model) = (host.into(), Some(model.into()));
+                    arrival.scope = scope_name(&arrival.target).into();
+                    arrival.fingerprint.0 += ids;
+                    Some(Event::Begin(arrival.into()))
+                }
+                Event::End(outcome) => {
+                    let (id, at) = (outcome.id + ids, outcome.at + later);
+                    Some(Event::End(Outcome { id, at, ..Arc::unwrap_or_clone(outcome) }.into()))
+                }
+                _ => None,
+            }));
+        }
+        let recording = recording_of(&events);
+        let imagined = imagine(&recording, &Changes::default()).report;
+        assert_eq!(imagined.refusals, recording.report.refusals, "{targets:?}");
+    }
 }
