@@ -186,7 +186,7 @@ impl Engine {
             let start = self.timeline_start;
             let is_due = |step: &mut Step| start.is_some_and(|start| start + step.time.0 <= due);
             if let Some(step) = self.timeline.pop_front_if(is_due) {
-                self.take_step(step, due);
+                self.take_step(&step, due);
             }
             if self.next_due == Some(due) {
                 self.checkpoint(due);
@@ -194,26 +194,15 @@ impl Engine {
         }
     }
 
-    fn take_step(&mut self, step: Step, now: Micros) {
-        let clears =
-            step.clear.0.into_iter().map(|id| Command::Clear { id: (id != "*").then_some(id) });
-        let removals = step.remove.0.iter().map(|id| Command::RemoveLimit { id: id.clone() });
-        let mut commands: Vec<Command> = clears.chain(removals).collect();
-        for limit in step.limit.0 {
+    fn take_step(&mut self, step: &Step, now: Micros) {
+        let commands = step.commands(&|limit| {
             let exists = self.settings.limits.iter().any(|existing| existing.id == limit.id);
             if limit.id.is_empty() || exists && !step.remove.contains(&limit.id) {
-                commands.extend(self.amounts_of(&limit));
+                self.amounts_of(limit)
             } else {
-                commands.push(Command::PutLimit(limit.into()));
+                vec![Command::PutLimit(limit.clone().into())]
             }
-        }
-        commands
-            .extend(step.drain.iter().map(|d| Command::Drain { scope: None, dimension: Some(*d) }));
-        commands.extend(
-            step.refill.iter().map(|d| Command::Refill { scope: None, dimension: Some(*d) }),
-        );
-        commands.extend(step.fault.0.into_iter().map(|fault| Command::Fault(fault.into())));
-        commands.extend(step.mark.map(|text| Command::Mark { text }));
+        });
         for command in commands {
             if let Err(problem) = self.carry_out(command, Author::Timeline, now) {
                 let message =

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::text::{named_enum, unknown_name};
 use super::{
-    Count, Dimension, Fault, Hold, Limit, LimitKind, Mock, OneOrMany, Pool, Span, Urls, is_default,
+    Command, Count, Dimension, Fault, Hold, Limit, LimitKind, Mock, OneOrMany, Pool, Span, Urls,
+    is_default,
 };
 
 named_enum!(
@@ -40,6 +41,23 @@ pub struct Step {
     pub fault: OneOrMany<Fault>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub mark: Option<String>,
+}
+
+impl Step {
+    /// What it does, in order. `for_limit` gives the commands for each of its limits.
+    pub fn commands(&self, for_limit: &dyn Fn(&Limit) -> Vec<Command>) -> Vec<Command> {
+        let clear = |id: &String| Command::Clear { id: (id != "*").then(|| id.clone()) };
+        let mut all: Vec<Command> = self.clear.iter().map(clear).collect();
+        all.extend(self.remove.iter().map(|id| Command::RemoveLimit { id: id.clone() }));
+        all.extend(self.limit.iter().flat_map(for_limit));
+        all.extend(self.drain.iter().map(|d| Command::Drain { scope: None, dimension: Some(*d) }));
+        all.extend(
+            self.refill.iter().map(|d| Command::Refill { scope: None, dimension: Some(*d) }),
+        );
+        all.extend(self.fault.iter().map(|fault| Command::Fault(fault.clone().into())));
+        all.extend(self.mark.clone().map(|text| Command::Mark { text }));
+        all
+    }
 }
 
 /// One or more presets, layered and resolved.

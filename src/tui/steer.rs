@@ -56,6 +56,7 @@ impl Ui {
             Steer::WritePreset => return instance.write_preset(&instance.snapshot().state),
             Steer::RestartApp => {
                 let none = "there is no app to start: use throttlelab run -- COMMAND";
+                self.scroll(View::App).top.set(0);
                 return instance.app().ok_or(none)?.restart();
             }
             Steer::PickFault => Dialog::faults(),

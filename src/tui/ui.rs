@@ -123,7 +123,9 @@ impl Ui {
         {
             let state = Some(app.state());
             changed |= std::mem::replace(&mut self.app, state) != self.app;
-            if self.view == View::App && (!self.frozen || self.app_output.is_empty()) {
+            // New lines would push away those that the user has scrolled back to.
+            let following = !self.frozen && self.scroll(View::App).top.get() == 0;
+            if self.view == View::App && (following || self.app_output.is_empty()) {
                 changed |= std::mem::replace(&mut self.app_output, app.output()) != self.app_output;
             }
         }

@@ -254,15 +254,7 @@ fn step(ui: &Ui, step: &Step, width: usize) -> Vec<Line> {
         Some(start) => format!("in {}", whole_seconds(start + step.time.0 - ui.snapshot.now)),
         None => format!("at {}", step.time.0),
     };
-    let clears =
-        step.clear.iter().map(|id| Command::Clear { id: Some(id.clone()).filter(|id| id != "*") });
-    let commands = clears
-        .chain(step.remove.iter().map(|id| Command::RemoveLimit { id: id.clone() }))
-        .chain(step.limit.iter().map(|limit| Command::PutLimit(limit.clone().into())))
-        .chain(step.drain.iter().map(|one| Command::Drain { scope: None, dimension: Some(*one) }))
-        .chain(step.refill.iter().map(|one| Command::Refill { scope: None, dimension: Some(*one) }))
-        .chain(step.fault.iter().map(|fault| Command::Fault(fault.clone().into())))
-        .chain(step.mark.iter().map(|text| Command::Mark { text: text.clone() }));
-    let words: Vec<String> = commands.map(|command| command.to_string()).collect();
+    let commands = step.commands(&|limit| vec![Command::PutLimit(limit.clone().into())]);
+    let words: Vec<String> = commands.iter().map(Command::to_string).collect();
     wrap_behind(ui.theme.warning.paint(format!("{when:<9} ")), &words.join("; "), Ink::PLAIN, width)
 }

@@ -6,7 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 use ratatui::buffer::Cell;
 use ratatui::style::{Color, Modifier};
 
-use super::{Scripted, ScriptedApp, drawn, story, text};
+use super::{Scripted, ScriptedApp, catch_up, drawn, story, text};
 use crate::ledger::script::{arrival, begin, end, refused, success};
 use crate::traffic::{
     ActiveFault, Arrival, Cause, Event, Fault, FaultKind, Micros, Origin, Outcome, State, Target,
@@ -234,6 +234,20 @@ fn the_apps_output_scrolls_to_its_start_though_long_lines_fill_the_screen() {
         ["5", "5g"].map(|keys| text(&instance.press(keys)).contains("Traceback")),
         [false, true]
     );
+}
+
+#[test]
+fn the_apps_output_stands_still_while_it_is_scrolled_back() {
+    let after = |lines: u32| {
+        let output: Vec<String> = (0..lines).map(|number| format!("line {number}")).collect();
+        let app = Some(ScriptedApp::new("python", &output.join("\n"), None));
+        Scripted { app, ..Scripted::after(&[]) }
+    };
+    for (keys, follows) in [("5k", false), ("5kG", true), ("5kR", true)] {
+        let mut ui = after(100).press(keys);
+        catch_up(&mut ui, &after(200));
+        assert_eq!(text(&ui).contains("line 98 "), !follows, "{keys}");
+    }
 }
 
 #[test]
