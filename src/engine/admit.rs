@@ -61,7 +61,7 @@ impl Engine {
             self.charge(&request, &mut ticket)
                 .unwrap_or_else(|| self.pass(&request, cache, None, None))
         } else {
-            probe.heed(&self.settings.watch, &request);
+            probe.exclude_unwatched(&self.settings.watch, &request);
             let (random, ticket) = (&mut ChaCha8Rng::seed_from_u64(seed), &mut ticket);
             let (request, probe, delay) = (&mut request, &probe, &mut delay);
             self.decide(&mut Passage { request, probe, random, ticket, delay }, cache)
@@ -133,9 +133,10 @@ impl Engine {
             FaultKind::Refusal(cause) => {
                 let mut levels = self.meters.levels(plan, request.at);
                 levels.truncate(plan.meters.len());
-                let mut denial = provider::invent(cause, hit.fault.retry_after, request, &levels);
-                denial.date_from = denial.date_from.and(Some(*delay));
-                Decision::refuse(denial, Origin::Fault, hit.fault.in_stream, request)
+                let mut planned =
+                    provider::plan_injected(cause, hit.fault.retry_after, request, &levels);
+                planned.date_from = planned.date_from.and(Some(*delay));
+                Decision::refuse(planned, Origin::Fault, hit.fault.in_stream, request)
             }
             FaultKind::Hang if hit.fault.delay.or(hit.fault.longest_delay).is_none() => {
                 Decision::Hang

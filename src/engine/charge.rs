@@ -3,7 +3,7 @@
 use super::meters::Plan;
 use super::{Decision, Engine, Ticket};
 use crate::limit::{Fit, scale_up};
-use crate::provider::Denial;
+use crate::provider::PlannedRefusal;
 use crate::traffic::{Advice, Arrival, Cause, Level, Micros, Origin, Recovery, Target};
 
 impl Engine {
@@ -74,9 +74,15 @@ impl Engine {
             Fit::Blocked | Fit::Now => (cause, None),
         };
         let levels = self.meters.levels(plan, now);
-        let denial =
-            Denial { cause, wait, date_from: None, binding: Some(binding), requested, levels };
-        Decision::refuse(denial, Origin::Limit, in_stream, request)
+        let planned = PlannedRefusal {
+            cause,
+            wait,
+            date_from: None,
+            binding: Some(binding),
+            requested,
+            levels,
+        };
+        Decision::refuse(planned, Origin::Limit, in_stream, request)
     }
 
     /// Takes over what `levels` show as spent, for a run that is joined in the middle.

@@ -2,7 +2,7 @@
 
 use super::answer::{Answer, Extras};
 use crate::fault::Hit;
-use crate::provider::{self, Denial};
+use crate::provider::{self, PlannedRefusal};
 use crate::traffic::{Api, Arrival, Cause, FaultKind, Micros, Origin};
 
 const USUAL_EVENTS_BEFORE_STREAM_FAULT: u64 = 3;
@@ -16,7 +16,7 @@ pub enum Decision {
         extras: Option<Box<Extras>>,
     },
     Refuse {
-        denial: Box<Denial>,
+        planned: Box<PlannedRefusal>,
         origin: Origin,
         in_stream: bool,
     },
@@ -31,13 +31,13 @@ pub enum Decision {
 
 impl Decision {
     pub(super) fn refuse(
-        denial: Denial,
+        planned: PlannedRefusal,
         origin: Origin,
         in_stream: bool,
         request: &Arrival,
     ) -> Self {
-        let in_stream = in_stream && request.stream && denial.fits_in_a_stream(request);
-        Self::Refuse { denial: denial.into(), origin, in_stream }
+        let in_stream = in_stream && request.stream && planned.fits_in_a_stream(request);
+        Self::Refuse { planned: planned.into(), origin, in_stream }
     }
 }
 
@@ -50,7 +50,7 @@ pub struct Spoil {
     /// When a stall ends, if ever.
     pub resume_after: Option<Micros>,
     /// What `stream-error` sends.
-    pub error: Option<Denial>,
+    pub error: Option<PlannedRefusal>,
 }
 
 impl Spoil {
@@ -60,8 +60,9 @@ impl Spoil {
         } else {
             Cause::ServerError
         };
-        let error =
-            || provider::invent(fault.error.unwrap_or(usual), fault.retry_after, request, &[]);
+        let error = || {
+            provider::plan_injected(fault.error.unwrap_or(usual), fault.retry_after, request, &[])
+        };
         Self {
             kind: *kind,
             after: fault.after.unwrap_or(USUAL_EVENTS_BEFORE_STREAM_FAULT),

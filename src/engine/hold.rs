@@ -33,10 +33,10 @@ impl Held {
             Decision::Canned(answer) if answer.status == 429 && !answer.held => {
                 (answer.origin, answer.cause, answer.wait, answer.wait_header.as_deref())
             }
-            Decision::Refuse { denial, origin, in_stream: false }
-                if denial.cause.advice(denial.wait) == Advice::Wait =>
+            Decision::Refuse { planned, origin, in_stream: false }
+                if planned.cause.advice(planned.wait) == Advice::Wait =>
             {
-                (*origin, Some(denial.cause), denial.wait, None)
+                (*origin, Some(planned.cause), planned.wait, None)
             }
             _ => return,
         };

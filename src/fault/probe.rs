@@ -38,7 +38,7 @@ impl<'a> Probe<'a> {
     }
 
     /// A URL that `watch` excludes matches no `url`, though its host may be watched anyway.
-    pub fn heed(&mut self, watch: &Urls, request: &Arrival) {
+    pub fn exclude_unwatched(&mut self, watch: &Urls, request: &Arrival) {
         self.excluded = !watch.is_empty() && watch.decide(self.url(request), false) == Some(false);
     }
 

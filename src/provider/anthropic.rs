@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::Dialect;
 use super::policy::{Policy, Refill};
-use super::render::{Denial, Ids, VisibleLevels, WireError, stated_limit, whole_second_after};
+use super::render::{
+    Ids, PlannedRefusal, VisibleLevels, WireError, stated_limit, whole_second_after,
+};
 use crate::traffic::text::grouped;
 use crate::traffic::{Advice, Api, Arrival, Cause, Dimension, Headers, Level, Micros};
 
@@ -38,7 +40,7 @@ impl Dialect for Anthropic {
         }
     }
 
-    fn error(&self, denial: &Denial, request: &Arrival) -> WireError {
+    fn error(&self, planned: &PlannedRefusal, request: &Arrival) -> WireError {
         let with_code =
             |code, error| WireError { details: Some(json!({"error_code": code})), ..error };
         let regain = || {
@@ -46,7 +48,7 @@ impl Dialect for Anthropic {
             let first = today.last_of_month().tomorrow().unwrap_or(today);
             format!("You will regain access on {first} at 00:00 UTC.")
         };
-        match denial.cause {
+        match planned.cause {
             Cause::Concurrency => self.plain_error(
                 429,
                 "Number of concurrent requests across all models has exceeded your organization's \
@@ -71,7 +73,7 @@ impl Dialect for Anthropic {
                 with_code("enforced_spend_limit_reached", error)
             }
             Cause::UsageLimit | Cause::ProjectSpendLimit => {
-                let whose = if denial.cause == Cause::UsageLimit { "" } else { "workspace " };
+                let whose = if planned.cause == Cause::UsageLimit { "" } else { "workspace " };
                 let message = format!(
                     "You have reached your specified {whose}API usage limits. {}",
                     regain()
@@ -84,7 +86,7 @@ impl Dialect for Anthropic {
                  Billing to upgrade or purchase credits.",
             ),
             Cause::ContextLength => {
-                let (requested, limit) = (denial.requested, denial.limit());
+                let (requested, limit) = (planned.requested, planned.limit());
                 self.plain_error(
                     400,
                     &format!("prompt is too long: {requested} tokens > {limit} maximum"),
@@ -94,7 +96,7 @@ impl Dialect for Anthropic {
             Cause::ServerError => self.plain_error(500, "Internal server error"),
             Cause::Unauthorized => self.plain_error(401, "invalid x-api-key"),
             cause => {
-                let error = self.plain_error(429, &rate_limit(denial, request)).showing_limits();
+                let error = self.plain_error(429, &rate_limit(planned, request)).showing_limits();
                 WireError { should_retry: Some(cause != Cause::RequestTooLarge), ..error }
             }
         }
@@ -170,9 +172,9 @@ pub(super) fn request_id(ids: Ids) -> String {
     format!("req_011C{:020x}", ids.bits("request") >> 48)
 }
 
-fn rate_limit(denial: &Denial, request: &Arrival) -> String {
+fn rate_limit(planned: &PlannedRefusal, request: &Arrival) -> String {
     let shrink = "Reduce the prompt length or the maximum tokens requested, or try again later.";
-    let (unit, advice) = match denial.dimension() {
+    let (unit, advice) = match planned.dimension() {
         Some(Dimension::Rpm) => ("requests per minute", "Try again later."),
         Some(Dimension::Rpd) => ("requests per day", "Try again later."),
         Some(Dimension::Otpm) => ("output tokens per minute", shrink),
@@ -184,7 +186,7 @@ fn rate_limit(denial: &Denial, request: &Arrival) -> String {
          {DETAILS} You can see the response headers for current usage. {advice} View your current \
          limits at https://console.anthropic.com/settings/limits. You may also contact sales at \
          https://claude.com/contact-sales to discuss your options for a rate limit increase.",
-        grouped(denial.limit()),
+        grouped(planned.limit()),
         request.target.model_name(),
     )
 }

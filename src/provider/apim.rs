@@ -2,20 +2,20 @@
 
 use serde_json::json;
 
-use super::render::{Denial, WireError};
+use super::render::{PlannedRefusal, WireError};
 use crate::traffic::text::counted;
 use crate::traffic::{Cause, Dimension, Micros};
 
-pub(super) fn error(denial: &Denial) -> WireError {
-    let quota = denial.cause == Cause::GatewayQuota;
-    let room_is_left = denial.binding.as_ref().is_some_and(|level| level.remaining() > 0);
-    let what = match denial.dimension() {
+pub(super) fn error(planned: &PlannedRefusal) -> WireError {
+    let quota = planned.cause == Cause::GatewayQuota;
+    let room_is_left = planned.binding.as_ref().is_some_and(|level| level.remaining() > 0);
+    let what = match planned.dimension() {
         _ if quota => "Token quota is exceeded.",
         Some(Dimension::Rpm) => "Rate limit is exceeded.",
         _ if room_is_left => "Token limit will exceed based on estimated request tokens.",
         _ => "Token limit is exceeded.",
     };
-    let message = match denial.wait {
+    let message = match planned.wait {
         Some(wait) if quota => format!("{what} Try again in {}.", in_words(wait)),
         Some(wait) => format!("{what} Try again in {} seconds.", wait.ceil_secs()),
         None => what.to_owned(),

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::openai::{self, OpenAi, REQUESTS, TOKENS};
 use super::policy::{Policy, Refill};
-use super::render::{Denial, Ids, VisibleLevels, WireError, retry_after};
+use super::render::{Ids, PlannedRefusal, VisibleLevels, WireError, retry_after};
 use super::{Dialect, anthropic};
 use crate::limit::{Cost, scale_up};
 use crate::traffic::{Api, Arrival, Cause, Charge, Dimension, Headers, Limit, Micros, Target};
@@ -106,7 +106,7 @@ impl Dialect for Azure {
         }
     }
 
-    fn error(&self, denial: &Denial, request: &Arrival) -> WireError {
+    fn error(&self, planned: &PlannedRefusal, request: &Arrival) -> WireError {
         let too_many =
             |code, message: &str| WireError::new(429, "too_many_requests", Some(code), message);
         let model = request.target.model_name();
@@ -118,16 +118,16 @@ impl Dialect for Azure {
             too_many("rate_limit_exceeded", &message).showing_limits()
         };
         let partner_model = request.api == Api::Messages;
-        match denial.cause {
-            Cause::RequestsRate if partner_model => partner_error(denial, "UserByModelByMinute"),
+        match planned.cause {
+            Cause::RequestsRate if partner_model => partner_error(planned, "UserByModelByMinute"),
             Cause::TokensRate if partner_model => {
-                partner_error(denial, "UserByModelByMinuteTokens")
+                partner_error(planned, "UserByModelByMinuteTokens")
             }
             Cause::InputTokensRate => {
-                partner_error(denial, "UserByModelByMinuteUncachedInputTokens")
+                partner_error(planned, "UserByModelByMinuteUncachedInputTokens")
             }
-            Cause::OutputTokensRate => partner_error(denial, "UserByModelByMinuteOutputTokens"),
-            Cause::DailyRequests | Cause::DailyTokens => partner_error(denial, "UserByModelByDay"),
+            Cause::OutputTokensRate => partner_error(planned, "UserByModelByMinuteOutputTokens"),
+            Cause::DailyRequests | Cause::DailyTokens => partner_error(planned, "UserByModelByDay"),
             Cause::RequestsRate => exceeded("request"),
             Cause::TokensRate => exceeded("token"),
             Cause::Overloaded => too_many(
@@ -143,7 +143,7 @@ impl Dialect for Azure {
                  throughput units deployed.",
             ),
             Cause::RequestTooLarge => too_large(&subject, request),
-            Cause::ContextLength => openai::context_length(denial, request),
+            Cause::ContextLength => openai::context_length(planned, request),
             Cause::Unauthorized => WireError::new(
                 401,
                 "",
@@ -215,10 +215,10 @@ impl Dialect for Azure {
 }
 
 /// The error of Foundry's partner models, Claude among them.
-fn partner_error(denial: &Denial, name: &str) -> WireError {
+fn partner_error(planned: &PlannedRefusal, name: &str) -> WireError {
     let (limit, window) =
-        denial.binding.as_ref().map_or((0, 60), |l| (l.limit, l.window.ceil_secs()));
-    let wait = denial
+        planned.binding.as_ref().map_or((0, 60), |l| (l.limit, l.window.ceil_secs()));
+    let wait = planned
         .wait
         .map(|wait| format!(" Please wait {} seconds before retrying.", wait.ceil_secs()));
     let message = format!(

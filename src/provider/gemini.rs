@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Dialect;
 use super::policy::{Policy, Refill};
-use super::render::{Denial, Ids, VisibleLevels, WireError, indented};
+use super::render::{Ids, PlannedRefusal, VisibleLevels, WireError, indented};
 use crate::limit::Zone;
 use crate::traffic::{Api, Arrival, Cause, Headers, Micros};
 
@@ -35,11 +35,11 @@ impl Dialect for Gemini {
         }
     }
 
-    fn error(&self, denial: &Denial, request: &Arrival) -> WireError {
+    fn error(&self, planned: &PlannedRefusal, request: &Arrival) -> WireError {
         let (requests, tokens) =
             ("generate_content_requests", "generate_content_input_token_count");
-        let quota = |metric, id| quota_failure(denial, request, metric, id);
-        let mut error = match denial.cause {
+        let quota = |metric, id| quota_failure(planned, request, metric, id);
+        let mut error = match planned.cause {
             Cause::RequestsRate | Cause::UsageLimit => {
                 quota(requests, "GenerateRequestsPerMinutePerProjectPerModel")
             }
@@ -64,7 +64,7 @@ impl Dialect for Gemini {
                  https://ai.studio/spend to manage your project spend cap.",
             ),
             Cause::ContextLength => {
-                let (requested, limit) = (denial.requested, denial.limit());
+                let (requested, limit) = (planned.requested, planned.limit());
                 let message = format!(
                     "The input token count ({requested}) exceeds the maximum number of tokens allowed ({limit})."
                 );
@@ -76,7 +76,7 @@ impl Dialect for Gemini {
             Cause::ServerError => self.plain_error(500, "An internal error has occurred."),
             _ => self.plain_error(429, "Resource has been exhausted (e.g. check quota)."),
         };
-        if let Some(wait) = denial.wait
+        if let Some(wait) = planned.wait
             && let Some(details) = error.details.get_or_insert(json!([])).as_array_mut()
         {
             details.push(retry_info(wait));
@@ -120,12 +120,12 @@ fn retry_info(wait: Micros) -> serde_json::Value {
     json!({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay})
 }
 
-fn quota_failure(denial: &Denial, request: &Arrival, metric: &str, id: &str) -> WireError {
+fn quota_failure(planned: &PlannedRefusal, request: &Arrival, metric: &str, id: &str) -> WireError {
     // A model that the plan does not include is reported as a quota of zero.
-    let limit = if denial.cause == Cause::UsageLimit { 0 } else { denial.limit() };
+    let limit = if planned.cause == Cause::UsageLimit { 0 } else { planned.limit() };
     let (model, metric) =
         (request.target.model_name(), format!("generativelanguage.googleapis.com/{metric}"));
-    let wait = denial.wait.map(|wait| format!("\nPlease retry in {}s.", wait.as_secs_f64()));
+    let wait = planned.wait.map(|wait| format!("\nPlease retry in {}s.", wait.as_secs_f64()));
     let message = format!(
         "You exceeded your current quota, please check your plan and billing details. For more \
          information on this error, head to: {RATE_LIMITS_PAGE}. To monitor your current usage, head \

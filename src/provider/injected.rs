@@ -1,7 +1,7 @@
 //! The refusal that a fault injects: its body, hint and headers describe one limiter.
 
 use super::policy::{is_gateway, limiters};
-use super::{Denial, dialect};
+use super::{PlannedRefusal, dialect};
 use crate::limit::{Limiter, scale_up};
 use crate::traffic::{
     Arrival, Cause, Count, Dimension, Hint, Level, Limit, LimitKind, Micros, Recovery, Span,
@@ -39,8 +39,13 @@ fn imagined_limit(cause: Cause, request: &Arrival) -> Limit {
     limit
 }
 
-/// The denial for a fault. `real` are the levels of the limits that are set, if any.
-pub fn invent(asked: Cause, hint: Option<Hint>, request: &Arrival, real: &[Level]) -> Denial {
+/// The refusal for a fault. `real` are the levels of the limits that are set, if any.
+pub fn plan_injected(
+    asked: Cause,
+    hint: Option<Hint>,
+    request: &Arrival,
+    real: &[Level],
+) -> PlannedRefusal {
     let nearest = |wait| dialect(request.target.provider).nearest(asked, wait);
     let wait = match hint {
         Some(Hint::Exact(Span(wait)) | Hint::Date(Span(wait))) => {
@@ -55,8 +60,14 @@ pub fn invent(asked: Cause, hint: Option<Hint>, request: &Arrival, real: &[Level
     };
     let cause = nearest(wait);
     let date_from = matches!(hint, Some(Hint::Date(_))).then_some(Micros::ZERO);
-    let mut denial =
-        Denial { cause, wait, date_from, binding: None, requested: 0, levels: real.to_vec() };
+    let mut planned = PlannedRefusal {
+        cause,
+        wait,
+        date_from,
+        binding: None,
+        requested: 0,
+        levels: real.to_vec(),
+    };
 
     let oversized = matches!(cause, Cause::RequestTooLarge | Cause::ContextLength);
     let specs = limiters(&imagined_limit(cause, request), &request.target, request.utc, &|_, n| n);
@@ -74,7 +85,7 @@ pub fn invent(asked: Cause, hint: Option<Hint>, request: &Arrival, real: &[Level
             || spec.level("fault".into(), Limiter::new(spec.rule, Micros::ZERO).read(Micros::ZERO));
         if !binds {
             if real.is_empty() {
-                denial.levels.push(imagined());
+                planned.levels.push(imagined());
             }
             continue;
         }
@@ -82,17 +93,17 @@ pub fn invent(asked: Cause, hint: Option<Hint>, request: &Arrival, real: &[Level
         let mut level = fitting.cloned().unwrap_or_else(imagined);
         if oversized {
             let size = if cause == Cause::ContextLength { request.input_estimate } else { needed };
-            denial.requested = size.max(2);
-            level = Level { limit: denial.requested / 2, spent: 0, reset: Micros::ZERO, ..level };
+            planned.requested = size.max(2);
+            level = Level { limit: planned.requested / 2, spent: 0, reset: Micros::ZERO, ..level };
         } else {
-            denial.requested = needed;
+            planned.requested = needed;
             exhaust(&mut level, needed, wait.or(usual_wait(cause)).unwrap_or(Micros::SECOND));
         }
-        denial.levels.retain(|level| !same(level));
-        denial.levels.push(level.clone());
-        denial.binding = Some(level);
+        planned.levels.retain(|level| !same(level));
+        planned.levels.push(level.clone());
+        planned.binding = Some(level);
     }
-    denial
+    planned
 }
 
 /// Fills `level` so that `needed` fits after exactly `wait`.

@@ -17,14 +17,14 @@ mod wording;
 use jiff::Timestamp;
 
 use crate::traffic::{Api, Arrival, Cause, Headers, Micros, Provider, Target};
-pub use injected::invent;
+pub use injected::plan_injected;
 use policy::Policy;
 pub use policy::{
     Spec, limiters, scope_name, state_azure_defaults, tells_keys_apart, usual_reservation,
 };
 pub use render::{
-    BAD_GATEWAY_PAGE, Denial, Rendered, WireError, identify, limit_headers, refuse, reject,
-    whole_second_after,
+    BAD_GATEWAY_PAGE, PlannedRefusal, Rendered, WireError, identify, limit_headers, own_error,
+    refuse, whole_second_after,
 };
 use render::{Ids, VisibleLevels};
 
@@ -40,7 +40,7 @@ trait Dialect {
     /// The cause it would report instead, where it has no such error. The advice stays the same.
     fn nearest(&self, cause: Cause, wait: Option<Micros>) -> Cause;
 
-    fn error(&self, denial: &Denial, request: &Arrival) -> WireError;
+    fn error(&self, planned: &PlannedRefusal, request: &Arrival) -> WireError;
 
     /// An error with any message, typed as the provider types this status.
     fn plain_error(&self, status: u16, message: &str) -> WireError;

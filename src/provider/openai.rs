@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Dialect;
 use super::policy::{Policy, Refill, is_project};
-use super::render::{Denial, Ids, VisibleLevels, WireError, indented, stated_limit};
+use super::render::{Ids, PlannedRefusal, VisibleLevels, WireError, indented, stated_limit};
 use crate::traffic::{Api, Arrival, Cause, Charge, Dimension, Headers, Micros};
 
 pub(super) struct OpenAi;
@@ -36,10 +36,10 @@ impl Dialect for OpenAi {
         }
     }
 
-    fn error(&self, denial: &Denial, request: &Arrival) -> WireError {
+    fn error(&self, planned: &PlannedRefusal, request: &Arrival) -> WireError {
         let quota =
             |code, message: &str| WireError::new(429, "insufficient_quota", Some(code), message);
-        match denial.cause {
+        match planned.cause {
             Cause::SlowDown => {
                 let message = "Your request rate increased too quickly.";
                 WireError::new(429, "rate_limit_error", Some("slow_down"), message).showing_limits()
@@ -81,9 +81,9 @@ impl Dialect for OpenAi {
                 "Incorrect API key provided: ****. You can find your API key at \
                  https://platform.openai.com/account/api-keys.",
             ),
-            Cause::ContextLength => context_length(denial, request),
+            Cause::ContextLength => context_length(planned, request),
             Cause::ServerError => server_error(),
-            _ => rate_limit(denial, request),
+            _ => rate_limit(planned, request),
         }
     }
 
@@ -149,12 +149,12 @@ pub(super) fn server_error() -> WireError {
     WireError::new(500, "server_error", None, message)
 }
 
-pub(super) fn context_length(denial: &Denial, request: &Arrival) -> WireError {
+pub(super) fn context_length(planned: &PlannedRefusal, request: &Arrival) -> WireError {
     let (param, message) = if request.api == Api::Responses {
         let message = "Your input exceeds the context window of this model. Please adjust your input and try again.";
         ("input", message.to_owned())
     } else {
-        let (limit, requested) = (denial.limit(), denial.requested);
+        let (limit, requested) = (planned.limit(), planned.requested);
         let message = format!(
             "This model's maximum context length is {limit} tokens. However, your messages resulted \
              in {requested} tokens. Please reduce the length of the messages."
@@ -166,28 +166,28 @@ pub(super) fn context_length(denial: &Denial, request: &Arrival) -> WireError {
     WireError { param: Some(param), ..error }
 }
 
-fn rate_limit(denial: &Denial, request: &Arrival) -> WireError {
-    let (kind, unit) = match denial.dimension() {
+fn rate_limit(planned: &PlannedRefusal, request: &Arrival) -> WireError {
+    let (kind, unit) = match planned.dimension() {
         Some(Dimension::Rpm) => ("requests", "requests per min (RPM)"),
         Some(Dimension::Rpd) => ("requests", "requests per day (RPD)"),
         Some(Dimension::Tpd) => ("tokens", "tokens per day (TPD)"),
         _ => ("tokens", "tokens per min (TPM)"),
     };
-    let (target, limit, requested) = (&request.target, denial.limit(), denial.requested);
+    let (target, limit, requested) = (&request.target, planned.limit(), planned.requested);
     let (model, organization) =
         (target.model_name(), target.organization.as_deref().unwrap_or(ORGANIZATION));
     let subject = format!("for {model} in organization {organization} on {unit}: Limit {limit}");
-    let message = if denial.cause == Cause::RequestTooLarge {
+    let message = if planned.cause == Cause::RequestTooLarge {
         format!(
             "Request too large {subject}, Requested {requested}. The input or output tokens must \
              be reduced in order to run successfully. {VISIT}"
         )
     } else {
-        let used = denial
+        let used = planned
             .binding
             .as_ref()
             .map_or(0, |l| (limit - l.limit.min(limit)).saturating_add(l.spent));
-        let wait = denial.wait.map(|wait| format!(" Please try again in {}.", go_duration(wait)));
+        let wait = planned.wait.map(|wait| format!(" Please try again in {}.", go_duration(wait)));
         let wait = wait.unwrap_or_default();
         format!("Rate limit reached {subject}, Used {used}, Requested {requested}.{wait} {VISIT}")
     };

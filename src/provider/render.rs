@@ -14,7 +14,7 @@ use crate::traffic::{Arrival, Cause, Dimension, Headers, Level, Micros, Provider
 
 /// A refusal that we decided on, with all that a provider might say about it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Denial {
+pub struct PlannedRefusal {
     pub cause: Cause,
     /// Whole milliseconds, never zero. None where no hint is given.
     pub wait: Option<Micros>,
@@ -28,7 +28,7 @@ pub struct Denial {
     pub levels: Vec<Level>,
 }
 
-impl Denial {
+impl PlannedRefusal {
     /// Whether it can come inside a 200. A gateway refuses before any stream begins, and an error
     /// that only a header tells from a passing one would be mistaken for that.
     pub fn fits_in_a_stream(&self, request: &Arrival) -> bool {
@@ -98,15 +98,15 @@ pub struct Rendered {
 }
 
 /// Renders a refusal. The same `seed` gives the same ids.
-pub fn refuse(denial: &Denial, request: &Arrival, seed: u64) -> Rendered {
+pub fn refuse(planned: &PlannedRefusal, request: &Arrival, seed: u64) -> Rendered {
     let dialect = dialect(request.target.provider);
-    let cause = dialect.nearest(denial.cause, denial.wait);
-    let denial = &Denial { cause, ..denial.clone() };
+    let cause = dialect.nearest(planned.cause, planned.wait);
+    let planned = &PlannedRefusal { cause, ..planned.clone() };
     let from_gateway = is_from_gateway(cause);
-    let error = if from_gateway { apim::error(denial) } else { dialect.error(denial, request) };
+    let error = if from_gateway { apim::error(planned) } else { dialect.error(planned, request) };
 
     let mut hints = Headers::default();
-    match (denial.wait, denial.date_from) {
+    match (planned.wait, planned.date_from) {
         (Some(wait), Some(from)) => hints.push("retry-after", &http_date(request.utc, from + wait)),
         (Some(wait), None) if from_gateway => retry_after(wait, &mut hints),
         (Some(wait), None) => dialect.hint(wait, &mut hints),
@@ -117,14 +117,14 @@ pub fn refuse(denial: &Denial, request: &Arrival, seed: u64) -> Rendered {
         let (body, request_id) = (apim::body(&error), String::new());
         Rendered { cause: None, error, request_id, hints: Headers::default(), headers, body }
     } else {
-        respond(error, request, &denial.levels, seed)
+        respond(error, request, &planned.levels, seed)
     };
     hints.iter().for_each(|(name, value)| rendered.headers.push(name, value));
     Rendered { cause: Some(cause), hints, ..rendered }
 }
 
 /// Puts a message of our own in the provider's envelope, so that SDKs show it.
-pub fn reject(status: u16, message: &str, request: &Arrival, seed: u64) -> Rendered {
+pub fn own_error(status: u16, message: &str, request: &Arrival, seed: u64) -> Rendered {
     respond(dialect(request.target.provider).plain_error(status, message), request, &[], seed)
 }
 

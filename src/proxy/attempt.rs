@@ -94,8 +94,12 @@ impl Attempt {
     pub fn own_failure(&mut self, status: u16, reason: &str) -> Response {
         self.outcome.origin = Origin::Proxy;
         self.gate.problem(self.secrets.scrub(reason));
-        let rendered =
-            provider::reject(status, &format!("throttlelab: {reason}"), &self.arrival, self.seed);
+        let rendered = provider::own_error(
+            status,
+            &format!("throttlelab: {reason}"),
+            &self.arrival,
+            self.seed,
+        );
         made_by(Origin::Proxy, status, &rendered.headers, whole(rendered.body))
     }
 

@@ -103,8 +103,8 @@ impl Proxy {
                     None => response,
                 }
             }
-            Decision::Refuse { denial, in_stream, .. } => {
-                refusal::respond(&denial, in_stream, &mut attempt)
+            Decision::Refuse { planned, in_stream, .. } => {
+                refusal::respond(&planned, in_stream, &mut attempt)
             }
             Decision::BadGateway => made_by(
                 Origin::Fault,

@@ -4,12 +4,16 @@ use super::attempt::Attempt;
 use super::body::{content_type, made_by, set_headers, whole};
 use super::{Response, simulate, spoil};
 use crate::api;
-use crate::provider::{self, Denial};
+use crate::provider::{self, PlannedRefusal};
 use crate::traffic::Api;
 
-pub(super) fn respond(denial: &Denial, in_stream: bool, attempt: &mut Attempt) -> Response {
+pub(super) fn respond(
+    planned: &PlannedRefusal,
+    in_stream: bool,
+    attempt: &mut Attempt,
+) -> Response {
     let (request, origin) = (&attempt.arrival, attempt.outcome.origin);
-    let rendered = provider::refuse(denial, request, attempt.seed);
+    let rendered = provider::refuse(planned, request, attempt.seed);
     // Gemini's other form of stream is one JSON array, which has no error event.
     let has_events = request.api != Api::Gemini || request.path.contains("alt=sse");
     let mut response = if in_stream && has_events {

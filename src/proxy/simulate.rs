@@ -76,7 +76,7 @@ pub(super) async fn answer(asked: &Asked<'_>, speed: Speed, attempt: &mut Attemp
             (content_type, Paced::body(start, timed))
         }
         SimulatedReply::Invalid { status, message } => {
-            let rendered = provider::reject(status, &message, &request, attempt.seed);
+            let rendered = provider::own_error(status, &message, &request, attempt.seed);
             return made_by(Origin::Simulated, status, &rendered.headers, whole(rendered.body));
         }
     };

@@ -38,7 +38,7 @@ pub(super) fn apply(plan: Spoil, mut response: Response, attempt: &mut Attempt) 
         return response;
     }
     let rendered =
-        plan.error.map(|denial| provider::refuse(&denial, &attempt.arrival, attempt.seed));
+        plan.error.map(|planned| provider::refuse(&planned, &attempt.arrival, attempt.seed));
     let harm = match (&rendered, plan.kind) {
         (Some(rendered), _) => Harm::Error(stream_error(rendered, &attempt.arrival).into()),
         (None, FaultKind::StreamTruncate) => Harm::Truncate,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::recording::{Attempt, Recording};
 use crate::engine::Spoil;
 use crate::ledger::audit::end::EndKind;
-use crate::provider::{self, Denial, classify};
+use crate::provider::{self, PlannedRefusal, classify};
 use crate::traffic::{
     Api, Arrival, Cause, Ending, FaultKind, Finish, Headers, Micros, Origin, Outcome, Provider,
     Refusal, Usage,
@@ -243,22 +243,22 @@ impl Reply {
 pub(super) struct Refusals(FxHashMap<(Provider, Api, Cause, Option<Micros>), Reply>);
 
 impl Refusals {
-    pub fn reply(&mut self, denial: &Denial, request: &Arrival) -> Reply {
+    pub fn reply(&mut self, planned: &PlannedRefusal, request: &Arrival) -> Reply {
         if self.0.len() >= MOST_REMEMBERED {
             self.0.clear();
         }
         let read_back = || {
-            let sent = provider::refuse(denial, request, 0);
+            let sent = provider::refuse(planned, request, 0);
             let mut reply = Reply::response(request, sent.error.status, &sent.headers, &sent.body);
             if let Some((refusal, cause)) = reply.outcome.refusal.as_mut().zip(sent.cause) {
                 refusal.cause = cause;
             }
             reply
         };
-        if denial.date_from.is_some() {
+        if planned.date_from.is_some() {
             return read_back();
         }
-        let key = (request.target.provider, request.api, denial.cause, denial.wait);
+        let key = (request.target.provider, request.api, planned.cause, planned.wait);
         self.0.entry(key).or_insert_with(read_back).clone()
     }
 }

@@ -261,11 +261,11 @@ impl<'a> Run<'a> {
                 }
                 reply
             }
-            Decision::Refuse { denial, origin, in_stream } => {
+            Decision::Refuse { planned, origin, in_stream } => {
                 if origin == Origin::Limit {
-                    self.refused_for = denial.binding.as_ref().map(|level| level.dimension);
+                    self.refused_for = planned.binding.as_ref().map(|level| level.dimension);
                 }
-                let mut reply = self.refusals.reply(&denial, arrival);
+                let mut reply = self.refusals.reply(&planned, arrival);
                 reply.outcome.origin = origin;
                 reply.outcome.status = if in_stream { Some(200) } else { reply.outcome.status };
                 reply

@@ -75,8 +75,8 @@ proptest! {
                     let (utc, api) = (Timestamp::from_second(utc).unwrap(), Api::ChatCompletions);
                     let request = Arrival { at: now, utc, api, target, input_estimate: 100, ..Arrival::default() };
                     let admitted = engine.admit(request, &[], &|_| None, None);
-                    if let Decision::Refuse { denial, .. } = &admitted.decision {
-                        provider::refuse(denial, &admitted.arrival, 1);
+                    if let Decision::Refuse { planned, .. } = &admitted.decision {
+                        provider::refuse(planned, &admitted.arrival, 1);
                     }
                     open.insert(0, admitted.ticket);
                     begun += 1;

@@ -27,7 +27,7 @@ impl Bench {
                 (mock.map_or("pass".into(), |mock| mock.status.to_string()), headers)
             }
             Decision::Canned(answer) => (answer.status.to_string(), answer.headers),
-            Decision::Refuse { denial, .. } => return denial.cause.to_string(),
+            Decision::Refuse { planned, .. } => return planned.cause.to_string(),
             other => panic!("{other:?}"),
         };
         headers.iter().fold(status, |all, (name, value)| format!("{all} {name}={value}"))

@@ -60,7 +60,7 @@ impl Bench {
     fn send(&mut self, request: &Arrival, output: u64) -> Option<Rendered> {
         let Admission { arrival, decision, seed, ticket, .. } = self.begin(request);
         let refusal = match decision {
-            Decision::Refuse { denial, .. } => Some(provider::refuse(&denial, &arrival, seed)),
+            Decision::Refuse { planned, .. } => Some(provider::refuse(&planned, &arrival, seed)),
             _ => None,
         };
         self.end(ticket, refusal.is_none().then(|| used(request.input_estimate, output)));

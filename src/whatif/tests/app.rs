@@ -135,13 +135,13 @@ impl App {
 
     fn outcome(&self, call: u64, arrival: &Arrival, decision: Decision) -> Outcome {
         let refusal = match decision {
-            Decision::Refuse { denial, origin, .. } => Some((*denial, origin)),
+            Decision::Refuse { planned, origin, .. } => Some((*planned, origin)),
             _ => (self.overloaded.contains(&arrival.id)).then(|| {
-                (provider::invent(Cause::Overloaded, None, arrival, &[]), Origin::Upstream)
+                (provider::plan_injected(Cause::Overloaded, None, arrival, &[]), Origin::Upstream)
             }),
         };
-        if let Some((denial, origin)) = refusal {
-            let read = REFUSALS.with_borrow_mut(|known| known.reply(&denial, arrival));
+        if let Some((planned, origin)) = refusal {
+            let read = REFUSALS.with_borrow_mut(|known| known.reply(&planned, arrival));
             return Outcome { at: arrival.at + Micros(300), origin, ..read.outcome };
         }
         let (wanted, mut headers) = (40 + call * call * 53 % 141, Headers::default());

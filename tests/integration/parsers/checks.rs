@@ -235,8 +235,8 @@ pub fn preset(choice: usize, input: &[u8]) {
         let request =
             Arrival { at, utc: UTC, api, target, output_cap, stream: true, ..Arrival::default() };
         let admitted = engine.admit(request, &[], &|_| None, None);
-        if let Decision::Refuse { denial, .. } = &admitted.decision {
-            provider::refuse(denial, &admitted.arrival, 1);
+        if let Decision::Refuse { planned, .. } = &admitted.decision {
+            provider::refuse(planned, &admitted.arrival, 1);
         }
         let usage = Some(Usage { input: tokens, output: tokens, ..Usage::default() });
         engine.settle(admitted.ticket, Outcome { at, usage, ..Outcome::default() });
