@@ -58,8 +58,11 @@ pub fn demo(location: &Location, mut options: ServeOptions) -> anyhow::Result<Ex
 
 /// None if the instance is to run headless.
 pub fn screen_preferences(options: &ServeOptions) -> Result<Option<Preferences>, ConfigError> {
-    let preferences = screen::preferences(options.theme.as_deref())?;
-    Ok((!options.headless && screen::has_terminal()).then_some(preferences))
+    let has_screen = !options.headless && screen::has_terminal();
+    // A wrong `--theme` is bad usage anywhere, but a broken key file must not stop a CI job.
+    let is_wanted = has_screen || options.theme.is_some();
+    let preferences = is_wanted.then(|| screen::preferences(options.theme.as_deref()));
+    Ok(preferences.transpose()?.filter(|_| has_screen))
 }
 
 /// The line that says where an instance listens and who answers.

@@ -123,12 +123,15 @@ fn keys_are_rebound_from_a_file_and_a_clash_stops_the_start() {
     pty.press("s", "Inject a fault");
 
     std::fs::write(home.path().join("keys.toml"), "\nfaults = 's'").unwrap();
-    for args in [&["--simulate", "--record", "run.jsonl"][..], &["keys"]] {
-        let ran = run_in(home.path(), args);
-        let clash = "keys.toml:2: `s` is given to faults, but is the default of slow-down";
-        assert!(ran.code == Some(2) && ran.stderr.contains(clash), "{ran:?}");
-    }
+    let clash = "keys.toml:2: `s` is given to faults, but is the default of slow-down";
+    let ran = run_in(home.path(), &["keys"]);
+    assert!(ran.code == Some(2) && ran.stderr.contains(clash), "{ran:?}");
+    Pty::start(home.clone(), &["--simulate", "--record", "run.jsonl"]).wait_for("keys.toml:2");
     assert!(!home.path().join("run.jsonl").exists());
+
+    let own = env!("CARGO_BIN_EXE_throttlelab");
+    let with_no_screen = run_in(home.path(), &["run", "--simulate", "--", own, "--version"]);
+    assert_eq!(with_no_screen.code, Some(0), "{with_no_screen:?}");
 }
 
 #[test]
