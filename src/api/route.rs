@@ -19,14 +19,13 @@ impl<'a> Route<'a> {
 
     /// Google's custom method, as in `models/{model}:generateContent`, and what precedes it.
     fn split_verb(self) -> Option<(&'a str, &'a str)> {
-        let split = (self.path.rsplit_once(':'))
-            .or_else(|| self.path.rsplit_once("%3A"))
-            .or_else(|| self.path.rsplit_once("%3a"));
+        let letters = self.path.bytes().rev().take_while(u8::is_ascii_alphabetic).count();
+        let (before, word) = self.path.split_at(self.path.len() - letters);
+        let escaped = || before.strip_suffix("%3").zip(word.strip_prefix(['A', 'a']));
+        let split = before.strip_suffix(':').zip(Some(word)).or_else(escaped);
         // Other servers have a colon in a model's name, as in `llama3:latest` and `ft:gpt-4.1:…`.
         split.filter(|(resource, verb)| {
-            verb.bytes().all(|byte| byte.is_ascii_alphabetic())
-                && (verb.contains(char::is_uppercase) || *verb == "predict")
-                && !resource.contains("/ft:")
+            (verb.contains(char::is_uppercase) || *verb == "predict") && !resource.contains("/ft:")
         })
     }
 

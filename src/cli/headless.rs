@@ -107,11 +107,12 @@ fn write_line(
 ) -> std::fmt::Result {
     write!(line, "{:.3} ", zone.to_datetime(arrival.utc).time())?;
     match outcome.status {
-        Some(status) => write!(line, "{status} ")?,
-        None => line.push_str("--- "),
+        Some(status) => line.push_str(itoa::Buffer::new().format(status)),
+        None => line.push_str("---"),
     }
     let route = arrival.route();
     for part in [
+        " ",
         &arrival.method,
         " ",
         &printable(route),
@@ -132,11 +133,13 @@ fn write_line(
     }
     if let Some(usage) = outcome.usage {
         let mark = if usage.estimated { "~" } else { "" };
-        write!(
-            line,
-            "  in {mark}{} out {mark}{} reserved {}",
-            usage.input, usage.output, arrival.reserved
-        )?;
+        for (name, mark, tokens) in [
+            ("  in ", mark, usage.input),
+            (" out ", mark, usage.output),
+            (" reserved ", "", arrival.reserved),
+        ] {
+            line.extend([name, mark, itoa::Buffer::new().format(tokens)]);
+        }
     }
     write!(line, "  {}", outcome.at - arrival.at)?;
     if outcome.ending != Ending::Complete {

@@ -96,17 +96,16 @@ pub fn detect(host: &str, path: &str, headers: &HeaderMap) -> Provider {
         return owner.unwrap_or(Provider::Openai);
     }
     let (route, query) = path.split_once('?').unwrap_or((path, ""));
-    let last = route.rsplit('/').next().unwrap_or_default();
-    if route.contains("/models/") && api::names_google_method(route) || route.contains("/v1beta/") {
+    let segments: Vec<&[u8]> = route.as_bytes().split(|byte| *byte == b'/').collect();
+    let has = |name: &str| segments.contains(&name.as_bytes());
+    let is_under = |name: &str| segments[..segments.len() - 1].contains(&name.as_bytes());
+    if is_under("models") && api::names_google_method(route) || is_under("v1beta") {
         Provider::Gemini
-    } else if route.contains("/deployments/")
-        || route.contains("/openai/")
-        || query.contains("api-version=")
-    {
+    } else if is_under("deployments") || is_under("openai") || query.contains("api-version=") {
         Provider::Azure
-    } else if (last == "messages" || route.contains("/messages/")) && !route.contains("/threads/") {
+    } else if has("messages") && !is_under("threads") {
         Provider::Anthropic
-    } else if !route.contains("/models") {
+    } else if !has("models") {
         Provider::Openai
     // Every provider has a `/v1/models`; only the SDK's own version header tells whose it is.
     } else if headers.contains_key("anthropic-version") {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, SizeHint};
 use jiff::Timestamp;
@@ -32,8 +32,12 @@ const KEPT_OF_ERROR: usize = 4 << 10;
 
 /// How often a stream's output is charged and shown.
 const PROGRESS_EVERY: Micros = Micros::millis(250);
-const REQUEST_ID_HEADERS: [&str; 4] =
-    ["apim-request-id", "x-request-id", "request-id", "x-amzn-requestid"];
+static REQUEST_ID_HEADERS: [HeaderName; 4] = [
+    HeaderName::from_static("apim-request-id"),
+    HeaderName::from_static("x-request-id"),
+    HeaderName::from_static("request-id"),
+    HeaderName::from_static("x-amzn-requestid"),
+];
 
 pub(super) struct Attempt {
     pub arrival: Arc<Arrival>,
@@ -154,7 +158,7 @@ impl Attempt {
     pub fn respond(mut self: Box<Self>, response: Response) -> Response {
         let (status, headers) = (response.status().as_u16(), response.headers());
         let meter = ReplyMeter::new(self.arrival.api, status, headers, self.room_to_keep.is_some());
-        let request_id = REQUEST_ID_HEADERS.iter().find_map(|name| text(headers, *name));
+        let request_id = REQUEST_ID_HEADERS.iter().find_map(|name| text(headers, name));
         self.outcome.request_id = request_id.map(|id| self.secrets.hide_and_clip(id, 200));
         self.outcome.headers = self.limit_headers_of(headers);
         self.outcome.body = self.room_to_keep.map(|_| {

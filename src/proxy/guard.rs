@@ -4,13 +4,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use compact_str::CompactString;
 use http::Uri;
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use subtle::ConstantTimeEq;
 
 use super::body::{complaint, made_by, whole};
 use super::{Endpoint, Proxy, Response};
 use crate::provider::hosts;
 use crate::traffic::{Headers, Origin};
+
+static FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 pub(super) fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
@@ -51,8 +53,8 @@ impl Proxy {
 
     /// Why a request addressed to us looks as if a foreign page sent it, if it does.
     pub(super) fn suspicion(&self, headers: &HeaderMap, for_control: bool) -> Option<&'static str> {
-        let host = text(headers, header::HOST).unwrap_or_default();
-        let host = CompactString::from_str_to_lowercase(host);
+        let mut host = CompactString::new(text(headers, header::HOST).unwrap_or_default());
+        host.make_ascii_lowercase();
         // A page can point its own name at us, but cannot know the token.
         if self.options.token.is_none() && !hosts::is_loopback(hosts::host_name(&host)) {
             return Some(
@@ -65,7 +67,7 @@ impl Proxy {
                 Some("only pages served from this machine may use base URLs")
             }
             // A link or an image on a foreign page sends no `Origin`.
-            None if text(headers, "sec-fetch-site") == Some("cross-site") => {
+            None if text(headers, &FETCH_SITE) == Some("cross-site") => {
                 Some("other sites may not use this port")
             }
             _ => None,

@@ -70,7 +70,7 @@ impl Proxy {
         client: &Client,
         named: Option<Endpoint>,
     ) -> Option<(Endpoint, Reach)> {
-        request.headers_mut().remove(CALL_HEADER);
+        request.headers_mut().remove(const { HeaderName::from_static(CALL_HEADER) });
         match &self.options.answerer {
             Answerer::Provider => Some((named?, client.reach())),
             Answerer::Server(server) => {

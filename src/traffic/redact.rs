@@ -59,7 +59,7 @@ pub struct Secrets(Vec<String>);
 impl Secrets {
     /// Takes a header or parameter value, such as `Bearer abc` or `a=1; session=abc`.
     pub fn add(&mut self, value: &str) {
-        for part in value.split([' ', ';']) {
+        for part in value.split(';').flat_map(|item| item.split(' ')) {
             let after_name = part.split_once('=').map(|(_, rest)| rest);
             let secrets = [part].into_iter().chain(after_name);
             self.0.extend(secrets.filter(|s| s.len() >= SHORTEST_SECRET).map(str::to_owned));

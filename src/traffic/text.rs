@@ -32,7 +32,8 @@ pub fn printable_json(json: &str) -> String {
 
 /// Replaces whatever a terminal would act on with a mark.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts) {
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(acts) {
         return Cow::Borrowed(text);
     }
     let tame = |c: char| match c {
