@@ -50,6 +50,10 @@ impl<'a> Route<'a> {
         self.query.split('&').any(|pair| matches!(pair, "alt=sse" | "$alt=sse" | "%24alt=sse"))
     }
 
+    pub fn counts_tokens(self) -> bool {
+        self.counts_message_tokens() || self.verb() == Some("countTokens")
+    }
+
     /// Anthropic's token counter, on its own host or on Vertex.
     pub fn counts_message_tokens(self) -> bool {
         self.path.ends_with("/messages/count_tokens") || self.model() == Some("count-tokens")

@@ -78,7 +78,7 @@ pub fn meant_path<'a>(name: &str, path: &'a str) -> Result<Cow<'a, str>, &'stati
         {
             Err(
                 "an Azure client took OPENAI_BASE_URL for its endpoint, and its key must not go to \
-                 OpenAI; export AZURE_OPENAI_ENDPOINT before wiring the app, or render it by proxy",
+                 OpenAI; export AZURE_OPENAI_ENDPOINT before wiring the app, or wire it by proxy",
             )
         }
         _ => Ok(path.into()),

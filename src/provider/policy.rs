@@ -64,10 +64,11 @@ impl Spec {
 const GATEWAY: &str = "gateway";
 const PROJECT: &str = "project";
 
-/// Whether its budget's name opens with this word of ours. A host of that name is followed by `·`.
+/// Whether its budget's name opens with this word of ours. A host of that name is followed by `·`
+/// at once, and a limit's id by none.
 fn is_marked(level: &Level, word: &str) -> bool {
     let rest = level.budget.strip_prefix(word).and_then(|rest| rest.strip_prefix(' '));
-    rest.is_some_and(|rest| !rest.starts_with('·'))
+    rest.is_some_and(|rest| !rest.starts_with('·') && rest.contains('·'))
 }
 
 pub(super) fn is_gateway(level: &Level) -> bool {
@@ -196,7 +197,6 @@ pub fn limiters(
     let policy = dialect(target.provider).policy();
     let refill = match (limit.sliding, policy.refill) {
         (Some(true), _) => Refill::Sliding,
-        (Some(false), Refill::Sliding) => Refill::Fixed,
         // API Management's v2 tiers use a bucket; its classic ones slide.
         _ if gateway => Refill::Continuous,
         (_, usual) => usual,
@@ -299,6 +299,7 @@ mod tests {
                 let reading = Limiter::new(spec.rule, Micros::ZERO).read(Micros::ZERO);
                 let level = spec.level("id".into(), reading);
                 assert_eq!((is_gateway(&level), is_project(&level)), expected, "{}", level.budget);
+                assert!(!is_gateway(&Level { budget: "gateway east".into(), ..level }));
             }
         }
     }

@@ -76,6 +76,8 @@ pub fn read_request(
     };
     let route = Route::new(path);
     facts.model = route.model().and_then(name).or(facts.model);
+    // Providers limit token counting apart, so it must not spend a model's requests.
+    facts.model.take_if(|_| api == Api::Other && route.counts_tokens());
     facts.deployment = route.deployment().and_then(name);
     if api == Api::Gemini {
         facts.stream = route.verb() == Some("streamGenerateContent");

@@ -13,14 +13,17 @@ const MOST_CHOICES: u64 = 128;
 /// In one reply, over all its choices.
 const MOST_TOKENS: u64 = 200_000;
 /// Keys that only the result of a tool call has, in each API.
-const RESULT_KEYS: [&str; 6] = [
+const RESULT_KEYS: [&str; 7] = [
     "\"tool_call_id\"",
     "\"tool_use_id\"",
     "\"function_call_output\"",
     "\"functionResponse\"",
     "\"function_response\"",
-    "\"function_call\"",
+    "\"role\":\"function\"",
+    "\"role\": \"function\"",
 ];
+/// How the types of the named tools that Anthropic runs itself begin.
+const SERVER_TOOLS: [&str; 4] = ["web_search", "web_fetch", "code_execution", "tool_search"];
 /// Agent frameworks that force a call on every turn end their loop with a tool named like this.
 const CLOSING_WORDS: [&str; 6] = ["final", "finish", "answer", "done", "complet", "respon"];
 
@@ -34,6 +37,10 @@ impl Tool {
     /// The functions in a list of definitions. Tools that the provider runs have no place here.
     pub fn list(definitions: &Value, schema_keys: &[&str]) -> Vec<Self> {
         let tool = |definition: &Value| {
+            let kind = definition["type"].as_str().unwrap_or_default();
+            if SERVER_TOOLS.iter().any(|server_tool| kind.starts_with(server_tool)) {
+                return None;
+            }
             let function = definition.get("function").unwrap_or(definition);
             let schema =
                 schema_keys.iter().map(|key| either_case(function, key)).find(|it| it.is_object());

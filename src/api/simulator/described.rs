@@ -36,6 +36,7 @@ pub fn constraints(description: &str) -> Option<Value> {
     let line = description.lines().next_back().filter(|line| line.len() <= LONGEST_LIST)?;
     let braced = line.strip_prefix('{').and_then(|line| line.strip_suffix('}'));
     let list = braced.or_else(|| line.strip_suffix('.'))?;
+    LABEL.find(list).filter(|first| first.start() == 0)?;
     let mut found = Map::new();
     for (label, text) in LABEL.captures_iter(list).zip(LABEL.split(list).skip(1)) {
         let name = label[1].replace(' ', "");

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::{Invalid, Random, Simulation};
 use crate::api::json::{Nesting, Reader, without_bom};
 use crate::api::route::Route;
+use crate::api::tokens_in;
 use crate::traffic::Api;
 
 /// Members are parsed into trees, which take tens of bytes for each value however short it is.
@@ -128,7 +129,11 @@ impl<'a> ParsedRequest<'a> {
     }
 
     pub fn input_tokens(&self) -> u64 {
-        self.simulation.facts.input_estimate.max(1)
+        // The estimate is the limiter's, which leaves out Chat's tools. Usage does not.
+        let is_chat = self.simulation.api == Api::ChatCompletions;
+        let tools = ["tools", "functions"].map(|key| self.raw(key).filter(|_| is_chat));
+        let bytes = tools.into_iter().flatten().map(<[u8]>::len).sum();
+        (self.simulation.facts.input_estimate + tokens_in(bytes)).max(1)
     }
 
     pub fn cache_read(&self) -> u64 {

@@ -68,6 +68,7 @@ fn constraints_moved_into_a_description_still_hold() {
         check(&json!({"type": "string", "description": description}), |text| text == "aa, b");
     }
     check(&json!({"type": "integer", "description": "Minimum: 70."}), |n| n != 70);
+    check(&json!({"type": "integer", "description": "A size, const: see above."}), Value::is_i64);
 }
 
 #[test]

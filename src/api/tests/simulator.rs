@@ -12,7 +12,9 @@ fn routes() -> impl Iterator<Item = (&'static str, bool)> {
 fn round_trip(path: &str, body: &Value) -> (u64, Option<Finish>) {
     let played = play(path, body);
     let read = metered(api_of(path), played.content_type, &played.text);
-    let input = facts(path, body).input_estimate;
+    let unestimated = body.get("tools").filter(|_| api_of(path) == Api::ChatCompletions);
+    let tools = unestimated.map_or(0, |tools| crate::api::tokens_in(tools.to_string().len()));
+    let input = facts(path, body).input_estimate + tools;
     let usage = Usage { input, output: played.tokens, ..Usage::default() };
     assert_eq!((read.usage, read.truncated, read.error_text), (Some(usage), false, None), "{path}");
     (played.tokens, read.finish)
@@ -79,6 +81,24 @@ fn a_tool_is_called_only_when_forced_or_marked() {
         json!([{"content": "[[tool:weather]]"}, {"tool_call_id": "c", "content": "dry"}]);
     let answered = merged(with_tools(CHAT, "", false, false), json!({"messages": messages}));
     assert_eq!(round_trip(CHAT, &answered).1, Some(Finish::Stop));
+    let legacy = json!({"function_call": "auto"});
+    let marked = merged(with_tools(CHAT, "[[tool:weather]]", false, false), legacy);
+    assert_eq!(round_trip(CHAT, &marked).1, Some(Finish::ToolCall));
+}
+
+#[test]
+fn a_tool_that_the_provider_runs_is_never_the_apps_to_call() {
+    let tools = json!([{"type": "web_search_20250305", "name": "web_search"}, {"name": "save"}]);
+    let request = any_request("Hello", json!({"tools": tools, "tool_choice": {"type": "any"}}));
+    assert_eq!(play(MESSAGES, &request).json()["content"][0]["name"], "save");
+}
+
+#[test]
+fn chat_usage_counts_the_tools_that_the_estimate_leaves_out() {
+    let tool = json!({"function": {"name": "f", "description": "x".repeat(4_000)}});
+    let request = any_request("Hello", json!({"tools": [tool]}));
+    assert_eq!(facts(CHAT, &request).input_estimate, 4);
+    assert_eq!(play(CHAT, &request).json()["usage"]["prompt_tokens"], 1_015);
 }
 
 #[test]

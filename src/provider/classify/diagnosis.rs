@@ -35,6 +35,7 @@ patterns! {
     );
     /// A message or code that stands in for a missing 401 or 403.
     DENIED = r"\b(?:code|type|error|message|detail): (?:unauthorized|forbidden|access ?denied)\b";
+    INVALID_CODE = r"\bcode\W+invalid_";
     CALLERS_FAULT = r"invalid_|_invalid|content_filter|_policy|not_found|validation";
     /// A 403 about what was asked, not about who asked.
     REQUEST_DECLINED = r"model_not_found|moderation|was flagged|prompt injection|content_?filter";
@@ -84,7 +85,9 @@ pub(super) fn diagnose(
     let credible = |diagnosis: &Diagnosis| {
         !ordinary || diagnosis.cause.advice(Some(Micros::ZERO)) != Advice::Wait
     };
-    let diagnosis = (clues.by_code(decisive_code).filter(credible))
+    // Such an error names the caller's own things, which may be called anything.
+    let blames_caller = ordinary && error.has(&INVALID_CODE);
+    let diagnosis = (clues.by_code(decisive_code, blames_caller).filter(credible))
         .or_else(|| clues.by_phrase().filter(credible))
         .or_else(|| clues.by_elimination(status).filter(credible))
         .filter(|diagnosis| !(declined && diagnosis.cause == Cause::Unauthorized))?;
@@ -126,9 +129,12 @@ impl Clues<'_> {
     }
 
     /// Of several codes, as in a wrapped error, one that says to stop counts most and a bare
-    /// failure least.
-    fn by_code(&self, meaning: fn(&str) -> Option<Cause>) -> Option<Diagnosis> {
+    /// failure least. With `labelled`, a word counts only where the error calls it a code.
+    fn by_code(&self, meaning: fn(&str) -> Option<Cause>, labelled: bool) -> Option<Diagnosis> {
+        let mut last = "";
+        let is_label = |word| matches!(word, "code" | "error_code" | "type" | "reason" | "status");
         let (cause, code) = (self.error.words())
+            .filter(|(lower, _)| is_label(std::mem::replace(&mut last, lower)) || !labelled)
             .filter_map(|(lower, code)| Some((meaning(lower)?, code)))
             .min_by_key(|(cause, _)| {
                 (cause.advice(None) == Advice::Wait, *cause == Cause::ServerError)
@@ -159,7 +165,7 @@ impl Clues<'_> {
         });
         let said = |cause, pattern| Some(Diagnosis::quoting(cause, error.quote(pattern)?));
         let candidates = [
-            self.by_code(broad_code),
+            self.by_code(broad_code, false),
             said(Cause::Unknown, &THROTTLED),
             by_status,
             said(Cause::Unauthorized, &DENIED).filter(|_| status.is_none()),

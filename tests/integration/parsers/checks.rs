@@ -66,7 +66,8 @@ pub fn metered(api: Api, head: &HeaderMap, chunks: &[&[u8]]) -> ReplyFacts {
 pub fn request(choice: usize, body: &[u8]) {
     let (api, path, none) = (api_of(choice), PATHS[choice % PATHS.len()], HeaderMap::new());
     let facts = api::read_request(api, path, &none, body, 0);
-    if let (Ok(Value::Object(members)), true) = (serde_json::from_slice(body), api != Api::Gemini) {
+    let body_names_model = api != Api::Gemini && !path.ends_with("count_tokens");
+    if let (Ok(Value::Object(members)), true) = (serde_json::from_slice(body), body_names_model) {
         let model = members.get("model").and_then(Value::as_str).filter(|name| !name.is_empty());
         assert_eq!(facts.model.as_deref(), model.map(|name| clip(name, 200)));
     }
