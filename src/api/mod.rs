@@ -4,6 +4,7 @@
 //! under `wire`; the rest is shared by all of them.
 
 mod decode;
+mod echo;
 mod json;
 mod reply;
 mod request;
@@ -14,6 +15,7 @@ mod tests;
 mod wire;
 mod zstd_context;
 
+pub use echo::without_prompt;
 pub use reply::{ReplyFacts, ReplyMeter, StreamCutter};
 pub use request::{CachePoint, RequestFacts, read_request};
 pub use route::{detect, names_google_method};

@@ -28,6 +28,9 @@ impl Document {
     pub fn read_as(path: &Path, name: &Path) -> Result<Self, ConfigError> {
         let (text, file) = (&read_text(path, LARGEST_DOCUMENT)?, name.display().to_string());
         let ending = name.extension().unwrap_or_default().to_ascii_lowercase();
+        if ending == "toml" {
+            return Err(ConfigError(format!("{file} looks like a preset; give it to --preset")));
+        }
         let value = if ending == "yaml" || ending == "yml" { yaml } else { json }(text, &file)?;
         if value.is_null() {
             return Err(ConfigError(format!("{file} is empty")));

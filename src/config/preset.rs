@@ -37,6 +37,10 @@ struct Versioned {
 
 /// Returns the preset's description and settings. `name` goes into the ids it leaves out.
 pub fn parse_preset(text: &str, name: &str, file: &str) -> Result<(String, Settings), ConfigError> {
+    if text.trim_start().starts_with('{') {
+        let fix = "a Dev Proxy config goes to --config-file, or to `throttlelab import`";
+        return Err(ConfigError(format!("{file} is JSON, and a preset is TOML; {fix}")));
+    }
     let Versioned { version } = parse_toml(text, file)?;
     if let Some(version) = version.filter(|version| *version.get_ref() > VERSION) {
         let message =
@@ -172,6 +176,9 @@ fault = { name = "slow-down", for = "20s", retry-after = "5s" }
                 "p.toml:10: unknown fault `slowdown`; did you mean `slow-down`?",
             ),
             ("30000", "\"1,5M\"", "p.toml:5: `1,5M` is not a whole number"),
+            ("30000", "30.000", "p.toml:5: `30.000` is not a whole number"),
+            ("\"60s\"", "'1,500ms'", "`1,500ms` can be read in two ways"),
+            ("rpm = 5", "rpm = 5\nhost = 'https://llm.test'", "p.toml:6: `host` takes a name"),
             ("30000", "30k", "p.toml:5: put this value in double quotes"),
             ("rpm = 5", "ptu = 5", "p.toml:6: `ptu`, `tpm-per-ptu` and `output-weight` need"),
             ("rpm = 5", "rpm = 5\nid = 'account'", "p.toml:6: the id `account` is used twice"),
@@ -192,6 +199,7 @@ fault = { name = "slow-down", for = "20s", retry-after = "5s" }
                 "p.toml:10: the header `a` is given twice",
             ),
             ("version", "```toml\nversion", "p.toml:1: this line is a Markdown fence"),
+            ("version", "{ \"plugins\"", "p.toml is JSON"),
             ("[[at]]", "[at]", "p.toml:8: this is a list of tables"),
             (
                 "version = 1",

@@ -90,6 +90,7 @@ impl Engine {
             self.held = Held::default();
         }
         let state = self.refreshed_state(now);
+        command.hide_keys();
         self.emit(Event::Command { at: now, by, command, state });
         Ok(())
     }

@@ -146,7 +146,7 @@ impl Engine {
     fn state(&mut self, now: Micros) -> Arc<State> {
         /// A long timeline would otherwise be repeated in every event that it causes.
         const STEPS_SHOWN: usize = 20;
-        Arc::new(State {
+        let mut state = State {
             presets: self.settings.presets.clone(),
             limits: self.settings.limits.clone(),
             pools: self.settings.pools.clone(),
@@ -157,7 +157,9 @@ impl Engine {
             timeline: self.timeline.iter().take(STEPS_SHOWN).cloned().collect(),
             timeline_start: self.timeline_start,
             scopes: self.meters.scopes(now),
-        })
+        };
+        state.hide_keys();
+        Arc::new(state)
     }
 }
 

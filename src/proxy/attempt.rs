@@ -16,7 +16,7 @@ use super::guard::text;
 use super::intake::LARGEST_KEPT_BODY;
 use super::socket::Client;
 use super::{Gate, Proxy, Response};
-use crate::api::{ReplyFacts, ReplyMeter};
+use crate::api::{ReplyFacts, ReplyMeter, without_prompt};
 use crate::engine::Ticket;
 use crate::provider::readings::is_limit_header;
 use crate::provider::{self, classify};
@@ -44,6 +44,8 @@ pub(super) struct Attempt {
     pub outcome: Outcome,
     pub client: Arc<Client>,
     pub secrets: Secrets,
+    /// The request's body, kept only if the upstream answered with an error, which may quote it.
+    pub quotable: Bytes,
     pub seed: u64,
     gate: Arc<Gate>,
     /// None once settled.
@@ -73,6 +75,7 @@ impl Attempt {
             outcome: Outcome::default(),
             client,
             secrets,
+            quotable: Bytes::new(),
             seed,
             gate: proxy.gate.clone(),
             ticket: Some(ticket),
@@ -270,6 +273,12 @@ impl Attempt {
                 outcome.usage.take_if(|usage| usage.estimated && facts.delivered == 0);
             }
             None => outcome.error = outcome.error.take().or_else(|| classify::error_message(&body)),
+        }
+        let message = outcome.refusal.as_mut().map(|refusal| &mut refusal.message);
+        if let Some(message) = message.or(outcome.error.as_mut())
+            && !self.quotable.is_empty()
+        {
+            *message = without_prompt(message, &self.quotable);
         }
         outcome.error_body = Some(if body.len() > KEPT_OF_ERROR {
             clip(&body, KEPT_OF_ERROR).to_owned()

@@ -92,7 +92,14 @@ impl Proxy {
                     Answerer::Replay(replay, speed) => {
                         Box::pin(simulate::replay(replay, &asked, *speed, &mut attempt)).await
                     }
-                    _ => self.forward(head, body, unread, endpoint, &mut attempt).await?,
+                    _ => {
+                        let sent = self.forward(head, body.clone(), unread, endpoint, &mut attempt);
+                        let response = sent.await?;
+                        if !response.status().is_success() {
+                            attempt.quotable = facts.decoded_body.map_or(body, Bytes::from);
+                        }
+                        response
+                    }
                 };
                 attempt.show_limits(&mut response);
                 if let Some(extras) = extras {

@@ -12,6 +12,7 @@ mod event;
 mod fault;
 mod flat;
 mod headers;
+mod hide_keys;
 mod level;
 mod limit;
 mod pattern;

@@ -127,7 +127,7 @@ impl Patterns {
         (self.0.iter().all(|pattern| pattern.excludes) || any(false)) && !any(true)
     }
 
-    fn written(&self) -> Vec<String> {
+    pub(super) fn written(&self) -> Vec<String> {
         self.0.iter().map(|pattern| pattern.written.clone()).collect()
     }
 }

@@ -126,6 +126,9 @@ impl Selector {
         if self.exact_case && self.url.is_empty() {
             return Err("`exact-case` applies to `url` only".into());
         }
+        if self.host.written().iter().any(|host| host.contains('/')) {
+            return Err("`host` takes a name such as api.openai.com; put a URL in `url`".into());
+        }
         self.url.iter().try_for_each(UrlPattern::check)
     }
 }

@@ -187,6 +187,10 @@ where
             self.visit_str(&number.to_string())
         }
         fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
+            // It may have been written `30.000`, which a count must get the chance to refuse.
+            if number.fract() == 0.0 && number < 1e3 {
+                return self.visit_str(&format!("{number:.3}"));
+            }
             self.visit_str(&number.to_string())
         }
     }

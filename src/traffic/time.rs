@@ -110,6 +110,11 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut typed = text.trim().to_lowercase();
+        // The parser would take the comma of `1,500ms` for a decimal point.
+        if typed.split(',').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit())) {
+            let text = printable(text);
+            return Err(format!("`{text}` can be read in two ways; write it as 1500ms or 1.5s"));
+        }
         if typed.parse::<f64>().is_ok() {
             typed.push('s');
         }

@@ -302,3 +302,40 @@ fn no_key_and_no_escape_sequence_reaches_any_live_output() {
     let recording = std::fs::read_to_string(lab.path("run.jsonl")).unwrap();
     assert!(!recording.contains("PLANTED"), "{recording}");
 }
+
+#[test]
+fn an_error_that_quotes_the_prompt_is_recorded_without_it() {
+    let (rig, prompt) = (Rig::plain(), "The patient in room nine has been told");
+    for status in [429, 400] {
+        let mut client = rig.lab.connect();
+        let request = json!({"model": "m", "messages": [{"content": prompt}]});
+        client.send("POST", CHAT, &[], &request.to_string());
+        let error = json!({"error": {"message": format!("Dropped: {prompt}.")}}).to_string();
+        rig.origin.request().0.respond(status, &[("connection", "close")], &error);
+        assert_eq!(client.message().unwrap().text(), error);
+    }
+    let ends = rig.settled(2);
+    assert_eq!([&ends[0]["refusal"]["message"], &ends[1]["error"]], ["Dropped: [prompt]."; 2]);
+}
+
+#[test]
+fn a_presets_keys_and_mocks_are_not_recorded() {
+    let lab = Lab::simulated(&["--record", "run.jsonl"]);
+    let preset = r#"
+        [[fault]]
+        name = "overloaded"
+        header = { api-key = "hush-0123456789" }
+        [[mock]]
+        path = "/elsewhere"
+        body = "hush-reply"
+        [[at]]
+        time = "1h"
+        fault = { name = "credit", url = "https://*.llm.test/*?key=hush-9876543210" }"#;
+    std::fs::write(lab.path("keyed.toml"), preset).unwrap();
+    lab.ctl(&["preset", "keyed.toml"]);
+    let keyed = lab.connect().post(CHAT, &[("api-key", "hush-0123456789")], &chat(9, false));
+    assert_eq!((keyed.status(), lab.post(CHAT, &chat(9, false)).status()), (503, 200));
+    lab.outcomes("run.jsonl", 2);
+    let kept = std::fs::read_to_string(lab.path("run.jsonl")).unwrap() + &lab.state().to_string();
+    assert!(kept.contains("?key=[redacted]") && !kept.contains("hush"), "{kept}");
+}

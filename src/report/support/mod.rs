@@ -2,7 +2,6 @@
 //!
 //! Only the upstream's own answers are quoted, with its own headers. Bodies never are.
 
-mod echo;
 mod text;
 
 use std::collections::BTreeMap;
@@ -219,10 +218,7 @@ impl Quote {
         let version = query.split('&').find(|parameter| parameter.starts_with("api-version="));
         let version = version.map(|version| format!("?{version}")).unwrap_or_default();
         let replaced = outcome.status.is_some_and(|status| arrival.shows_our_limits(status));
-        let error = outcome.error_message().map(|message| {
-            scrub(&echo::without_prompt(message, arrival.body.as_deref().unwrap_or_default()))
-                .into()
-        });
+        let error = outcome.error_message().map(|message| scrub(message).into());
         Self {
             utc: arrival.utc,
             request: format!("{} {route}{version}", arrival.method),
