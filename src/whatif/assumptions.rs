@@ -35,7 +35,7 @@ fn about_clients(recording: &Recording, changes: &Changes) -> Vec<String> {
     clients.iter().take(MOST_CLIENTS_DESCRIBED).map(describe).chain(others).collect()
 }
 
-fn about_the_upstream(recording: &Recording, changes: &Changes) -> [Option<String>; 4] {
+fn about_the_upstream(recording: &Recording, changes: &Changes) -> [Option<String>; 5] {
     let refuses = |answer: &&Answer| answer.outcome.refusal.is_some();
     let answers = recording.attempts.iter().filter_map(|attempt| recording.upstreams_own(attempt));
     let (unexplained, unanswered) =
@@ -43,6 +43,9 @@ fn about_the_upstream(recording: &Recording, changes: &Changes) -> [Option<Strin
     let highest_cap =
         recording.requests.iter().filter_map(|request| request.arrival.output_cap).max();
     [
+        recording
+            .has_simulated_replies()
+            .then(|| "Real replies are as long as the simulated ones in the recording.".into()),
         recording.conditions.from_headers.then(|| {
             "The limits come from the upstream's headers. Other apps that drew on them are not in \
              the recording."

@@ -33,6 +33,8 @@ pub(super) struct Conditions {
     pub resumed: FxHashMap<u32, Vec<Level>>,
     /// The app's starts and ends, and gaps.
     pub breaks: Vec<Event>,
+    /// What a clean run had shown of the app's calls.
+    pub expected: Option<Event>,
     /// The rates that some limiter or header showed.
     pub rates: BTreeSet<Dimension>,
     pub from_headers: bool,
@@ -110,6 +112,7 @@ impl ConditionsBuilder {
                 }
                 self.conditions.commands.push(TimedCommand { at: now, by: *by, command });
             }
+            Event::Expected { .. } => self.conditions.expected = Some(event.clone()),
             Event::Gap { .. } => {
                 (self.conditions.partial, self.met) = (true, Some(FxHashSet::default()));
                 self.put_state_in_force(now);

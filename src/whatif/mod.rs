@@ -43,6 +43,8 @@ pub struct Estimate {
     pub report: Report,
     /// What the estimate takes for granted, and what the recording could not show.
     pub assumptions: Vec<String>,
+    /// The lengths of the recorded replies say nothing about real ones.
+    pub simulated: bool,
 }
 
 pub fn imagine(recording: &Recording, changes: &Changes) -> Estimate {
@@ -51,5 +53,5 @@ pub fn imagine(recording: &Recording, changes: &Changes) -> Estimate {
     if retries_cut_off {
         assumptions.push("Retries piled up so far that the later ones were left out.".into());
     }
-    Estimate { report, assumptions }
+    Estimate { report, assumptions, simulated: recording.has_simulated_replies() }
 }

@@ -106,6 +106,11 @@ pub struct Recording {
 }
 
 impl Recording {
+    pub(super) fn has_simulated_replies(&self) -> bool {
+        let mut answers = self.attempts.iter().filter_map(|attempt| self.answer(attempt));
+        answers.any(|answer| answer.outcome.origin == Origin::Simulated)
+    }
+
     /// In order, and never empty.
     pub(super) fn attempts_of(&self, call: u32) -> &[u32] {
         let next = self

@@ -21,6 +21,7 @@ use crate::traffic::{Arrival, Dimension, Event, Headers, Micros, Origin, Outcome
 /// The report of the imagined run, and whether retries had to be left out of it.
 pub(super) fn report(recording: &Recording, changes: &Changes) -> (Report, bool) {
     let (mut run, mut audit) = (Run::new(recording, changes, u32::MAX), Audit::default());
+    recording.conditions.expected.iter().for_each(|event| audit.apply(event));
     let mut breaks = recording.conditions.breaks.iter().peekable();
     while run.step() {
         run.steered.take_events(run.now).for_each(|event| audit.apply(&event));

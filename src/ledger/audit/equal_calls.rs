@@ -172,6 +172,11 @@ impl EqualCalls {
         (!new_call && back <= attempt.start + SLACK).then_some((id, Basis::Guessed))
     }
 
+    /// A call whose SDK has given up, if it retries `most` times.
+    pub fn out_of_retries(&self, most: u32) -> Option<CallId> {
+        self.first_in(Queue::Sdk(most)).filter(|_| most > 0).map(|(_, id)| id)
+    }
+
     /// The one whose wait ends first. Calls that are due are interchangeable, so if any pairing
     /// leaves every retry innocent, this one does.
     fn first_in(&self, queue: Queue) -> Option<(Micros, CallId)> {

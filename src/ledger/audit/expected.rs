@@ -22,13 +22,18 @@ impl Expected {
         Self { calls: calls as usize, begun: BTreeSet::new() }
     }
 
+    /// Whether the app has a call left for `attempt` to be the first try of.
+    pub fn may_begin(&self, attempt: &TrackedAttempt) -> bool {
+        self.begun.len() < self.calls || self.begun.contains(&attempt.id)
+    }
+
     /// Reviews the link that was found for `attempt`. None makes it a call of its own.
     pub fn review(
         &mut self,
         attempt: &TrackedAttempt,
         link: Option<(&TrackedCall, Basis)>,
     ) -> Option<Basis> {
-        let calls_to_come = self.begun.len() < self.calls || self.begun.contains(&attempt.id);
+        let calls_to_come = self.may_begin(attempt);
         match link {
             Some((call, Basis::Inferred)) if calls_to_come && would_offend(call, attempt) => {}
             Some((_, Basis::Inferred)) if self.calls == 1 => return Some(Basis::Counted),

@@ -13,7 +13,7 @@ use super::end::{End, EndKind};
 use super::equal_calls::{Doubts, EqualCalls, Repetition};
 use super::expected::Expected;
 use super::sdk::Sdk;
-use super::tracked::{Closure, Retry, TrackedAttempt, TrackedCall};
+use super::tracked::{Basis, Closure, Retry, TrackedAttempt, TrackedCall};
 use super::{CallId, CallState};
 use crate::traffic::{Arrival, AttemptId, Fingerprint, Micros};
 
@@ -161,6 +161,9 @@ impl Grouping {
         };
         let mut parent = equal.parent(attempt, &self.open, doubts);
         if let Some(expected) = self.expected.get_mut(&key) {
+            if parent.is_none() && attempt.retry_count == Some(0) && !expected.may_begin(attempt) {
+                parent = equal.out_of_retries(self.highest_retry_count).zip(Some(Basis::Counted));
+            }
             let link = parent.and_then(|(id, basis)| Some((self.open.get(&id)?, basis)));
             parent = parent.map(|(id, _)| id).zip(expected.review(attempt, link));
         }

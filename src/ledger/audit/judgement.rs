@@ -8,6 +8,7 @@ use super::grouping::Grouping;
 use super::rules::retry;
 use super::rules::tally::Tally;
 use super::scope::Scopes;
+use super::sdk::Sdk;
 use super::tracked::{Closure, TrackedCall};
 use crate::traffic::text::counted;
 use crate::traffic::{Ending, Micros, Origin};
@@ -39,6 +40,7 @@ pub struct Judgement {
     /// Streams that broke off and were not sent again.
     broken_streams: u64,
     long_waits_declined: u64,
+    declined_by_python_sdk: bool,
     /// Calls whose provisional offences were dropped.
     withdrawn: u64,
 }
@@ -65,7 +67,10 @@ impl Judgement {
                 let provisional = call.closure.is_none() && context.now < call.retry_due();
                 self.tally.add(call, &[retry::lost_call(call)], Certainty::Sure, provisional);
             }
-            (CallState::Stopped, EndKind::Transient) => self.long_waits_declined += 1,
+            (CallState::Stopped, EndKind::Transient) => {
+                self.long_waits_declined += 1;
+                self.declined_by_python_sdk |= call.last().sdk == Sdk::OpenaiPython;
+            }
             (_, EndKind::Interrupted) if end.ending != Ending::ClientLeft => {
                 self.broken_streams += 1;
             }
@@ -83,8 +88,12 @@ impl Judgement {
             (
                 self.long_waits_declined,
                 "Whether the app takes up the work again after a wait of over a minute",
-                "Giving up is fair, and openai for Python does so by itself past 120s unless \
-                 `rate_limit_retry_budget` allows the wait.",
+                if self.declined_by_python_sdk {
+                    "Giving up is fair, and openai for Python does so by itself past 120s unless \
+                     `rate_limit_retry_budget` allows the wait."
+                } else {
+                    "Giving up is fair."
+                },
             ),
             (
                 self.withdrawn,

@@ -14,7 +14,7 @@ pub enum Basis {
     Stated,
     /// An equal request, which nothing suggests the app sends for more than one call.
     Inferred,
-    /// An equal request, which a clean run showed the app to send for one call only.
+    /// An equal request, beyond the number of calls that a clean run showed the app to make with it.
     Counted,
     /// An equal request that the app does repeat. It counts in the figures and proves nothing.
     Guessed,

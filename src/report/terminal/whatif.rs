@@ -162,20 +162,28 @@ impl Page {
             };
             return self.paragraph("", PLAIN, text, BOLD);
         };
-        let text = format!("{} {}", what_to_do(best), saving(before, &best.report));
+        let text = format!(
+            "{} {}",
+            what_to_do(best, whatif.estimate.simulated),
+            saving(before, &best.report)
+        );
         self.paragraph("Best: ", GREEN, &text, BOLD);
         // Not wrapped, so that it can be copied.
         self.line(&[(MUTED, "Try:  "), (PLAIN, &command(whatif.file, &best.changes))]);
     }
 }
 
-fn what_to_do(Recommendation { remedy, changes, .. }: &Recommendation) -> String {
+fn what_to_do(Recommendation { remedy, changes, .. }: &Recommendation, simulated: bool) -> String {
     match remedy {
         Remedy::Cap => {
             let cap = grouped(changes.max_tokens.unwrap_or_default());
+            let caveat = if simulated {
+                "simulated reply; measure real ones before you choose the figure"
+            } else {
+                "recorded reply; add a margin for longer ones"
+            };
             format!(
-                "set the app's output cap (max_tokens) to {cap}, just above the longest \
-                     recorded reply; add a margin for longer ones."
+                "set the app's output cap (max_tokens) to {cap}, just above the longest {caveat}."
             )
         }
         Remedy::Pace => match changes.pace.unwrap_or_default() {

@@ -6,7 +6,8 @@ use crate::ledger::audit::Report;
 use crate::provider::scope_name;
 use crate::traffic::Dimension::{Itpm, Otpm, Rpm, Tpm};
 use crate::traffic::{
-    Cause, Command, Count, Event, Fault, FaultKind, Micros, Outcome, Provider, Settings,
+    Cause, Command, Count, Event, Fault, FaultKind, Fingerprint, Micros, Outcome, Provider,
+    Settings,
 };
 use crate::whatif::{
     Changes, Recommendations, Recording, Remedy, failed_calls, imagine, recommend,
@@ -285,4 +286,19 @@ fn limits_from_headers_stay_with_their_own_host_and_model() {
         let imagined = imagine(&recording, &Changes::default()).report;
         assert_eq!(imagined.refusals, recording.report.refusals, "{targets:?}");
     }
+}
+
+#[test]
+fn what_a_clean_run_showed_of_the_calls_holds_in_the_estimate() {
+    let app = App::new(Flow::Timer(200), Retry::Never, &[(Tpm, 10)]);
+    let mut events = App { calls: 5, ..app }.events();
+    for event in &mut events {
+        if let Event::Begin(arrival) = event {
+            Arc::make_mut(arrival).fingerprint = Fingerprint(1);
+        }
+    }
+    events.insert(1, Event::Expected { at: Micros::ZERO, calls: vec![(Fingerprint(1), 5)] });
+    let recording = recording_of(&events);
+    let imagined = imagine(&recording, &Changes::default()).report;
+    assert_eq!((imagined.calls, imagined.findings), (5, recording.report.findings));
 }

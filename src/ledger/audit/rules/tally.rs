@@ -166,7 +166,7 @@ fn fix(offence: Offence, sdk: Sdk) -> String {
              the error.",
             leave_to_sdk,
         ),
-        Offence::Terminal { cause, .. } => with_setting(
+        Offence::Terminal { cause, by_sdk, .. } => with_setting(
             match cause {
                 Some(Cause::RequestTooLarge | Cause::ContextLength) => {
                     "Shorten the prompt or lower the output cap before sending it again."
@@ -174,7 +174,7 @@ fn fix(offence: Offence, sdk: Sdk) -> String {
                 Some(_) => "Check the error's code, not only its status, and stop on this one.",
                 None => "Do not retry a 400: correct the request.",
             },
-            take_over,
+            take_over.filter(|_| by_sdk),
         ),
         Offence::Nested { .. } => format!(
             "Retry in one place: set {} in {name}, or remove the outer loop.",

@@ -148,3 +148,16 @@ fn nesting_shows_in_the_timing_of_an_sdk_with_no_retry_count() {
     assert_eq!(one_call(persistent, first(8, wait(1_000))).found(), "");
     assert_eq!(one_call(persistent, first(6, BUSY)).found(), "");
 }
+
+#[test]
+fn a_clean_runs_count_shows_nesting_in_parallel_calls_with_one_prompt() {
+    let nested = Client { own_loop: Loop::Blind(3, 1_000), ..Client::stock(PYTHON) };
+    for (client, expected) in [(nested, "fail nested-retries"), (Client::stock(PYTHON), "")] {
+        for seed in 0..10 {
+            let (mut wire, _) =
+                Machine::busy(seed).run(&crowd(client, 6, 500, IDENTICAL), |_| BUSY);
+            wire.arm(Fault::new(OUTAGE)).expect(IDENTICAL(0), 6);
+            assert_eq!((&*wire.found(), wire.report().calls), (expected, 6), "seed {seed}");
+        }
+    }
+}
