@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::ensure;
 
+use super::INCONCLUSIVE;
 use super::destination::Destination;
 use super::options::{Location, ServeOptions};
 use super::output::{eprint, note, print, wants_colour};
@@ -22,7 +23,6 @@ use crate::report::suite::Suite;
 use crate::traffic::text::printable;
 use crate::traffic::{Micros, Settings, Span};
 
-const INCONCLUSIVE: u8 = 3;
 /// Fixed, so that a failure in CI can be had again.
 const USUAL_SEED: u64 = 1;
 const USUAL_TIMEOUT: Micros = Micros::secs(120);

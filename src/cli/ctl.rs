@@ -9,7 +9,7 @@ use super::help;
 use super::options::{Location, parse_fault};
 use super::output::print;
 use super::remote::Remote;
-use crate::config::ConfigError;
+use crate::config::{ConfigError, names_preset_file};
 use crate::traffic::text::printable;
 use crate::traffic::{
     Canned, Cause, Count, Dimension, Dollars, Fault, Hint, Patterns, Selector, Share, Span,
@@ -205,7 +205,7 @@ pub fn run(location: &Location, Args { action }: Args) -> anyhow::Result<ExitCod
         }
         Action::Preset { names } => {
             let located = |name: &String| {
-                if Path::new(name).is_file() { absolute(name.as_ref()) } else { Ok(name.clone()) }
+                if names_preset_file(name) { absolute(name.as_ref()) } else { Ok(name.clone()) }
             };
             let names: anyhow::Result<Vec<_>> =
                 names.iter().filter(|name| *name != "none").map(located).collect();

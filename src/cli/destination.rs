@@ -1,12 +1,13 @@
 //! Where a report goes, and in which format.
 
 use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, IntoInnerError, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
+use tempfile::TempPath;
 
 use super::output::wants_colour;
 use crate::config::ConfigError;
@@ -56,26 +57,30 @@ impl Destination {
         self.stream(false, |out| Ok(out.write_all(text.as_bytes())?))
     }
 
-    /// A `private` file is for its owner only. One that could not be completed is removed.
+    /// A `private` file is for its owner only. If writing fails, an earlier file stays as it was.
     pub fn stream(
         &self,
         private: bool,
         write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>,
     ) -> anyhow::Result<ExitCode> {
-        let sink: Box<dyn Write> = match self.file() {
-            None => Box::new(io::stdout().lock()),
-            Some(path) => Box::new(create(path, private).map_err(|error| {
-                ConfigError(format!("cannot write {}: {error}", path.display()))
-            })?),
+        let (sink, draft): (Box<dyn Write>, _) = match self.file() {
+            None => (Box::new(io::stdout().lock()), None),
+            Some(path) => {
+                let (file, draft) = create(path, private).map_err(|error| {
+                    ConfigError(format!("cannot write {}: {error}", path.display()))
+                })?;
+                (Box::new(file), draft.zip(Some(path)))
+            }
         };
         let mut out = BufWriter::with_capacity(256 << 10, sink);
-        let Err(error) = write(&mut out).and_then(|()| Ok(out.flush()?)) else {
-            return Ok(ExitCode::SUCCESS);
+        let written = write(&mut out);
+        let finish = |()| {
+            drop(out.into_inner().map_err(IntoInnerError::into_error)?);
+            Ok(draft
+                .map_or(Ok(()), |(draft, path)| draft.persist(path))
+                .map_err(io::Error::from)?)
         };
-        drop(out);
-        let is_plain = |path: &&Path| path.symlink_metadata().is_ok_and(|found| found.is_file());
-        // The error at hand matters more than one in tidying up.
-        let _ = self.file().filter(is_plain).map(std::fs::remove_file);
+        let Err(error) = written.and_then(finish) else { return Ok(ExitCode::SUCCESS) };
         match error.downcast_ref::<io::Error>().map(io::Error::kind) {
             // A reader that stops early, as `head` does, is not an error.
             Some(ErrorKind::BrokenPipe) => Ok(ExitCode::SUCCESS),
@@ -85,14 +90,22 @@ impl Destination {
     }
 }
 
-fn create(path: &Path, private: bool) -> io::Result<File> {
+/// The file to write to and, unless `path` is a link or a device, the draft that is to replace it.
+fn create(path: &Path, private: bool) -> io::Result<(File, Option<TempPath>)> {
+    let earlier = path.symlink_metadata().ok();
+    if earlier.as_ref().is_some_and(|found| !found.is_file()) {
+        let file = File::create(path)?;
+        if private && file.metadata()?.is_file() {
+            set_readers(&file, Readers::Owner)?;
+        }
+        return Ok((file, None));
+    }
     // Whoever opened a new file before it was made private could go on reading it.
-    if private && !path.exists() && !path.is_symlink() {
-        return create_private(path);
+    let make = |draft: &Path| if private { create_private(draft) } else { File::create_new(draft) };
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let (file, draft) = tempfile::Builder::new().make_in(folder, make)?.into_parts();
+    if let Some(earlier) = earlier.filter(|_| !private) {
+        file.set_permissions(earlier.permissions())?;
     }
-    let file = File::create(path)?;
-    if private && file.metadata()?.is_file() {
-        set_readers(&file, Readers::Owner)?;
-    }
-    Ok(file)
+    Ok((file, Some(draft)))
 }

@@ -1,25 +1,20 @@
 //! `explain`: says what a pasted error response means and what to do about it.
 
-use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use serde_json::json;
-use textwrap::{Options, WordSplitter};
-
+use super::INCONCLUSIVE;
 use super::output::{eprint, print};
 use crate::config::{ConfigError, decode_text, read_text};
 use crate::platform::END_OF_INPUT;
 use crate::provider::classify::{Response, classify, error_message};
 use crate::provider::paste::{Pasted, read_paste};
+use crate::report::explain;
 use crate::traffic::redact::{Secrets, names_credential};
 use crate::traffic::text::{clip, printable};
-use crate::traffic::{Advice, Cause, Micros, Refusal};
 
 const MOST_BYTES: u64 = 16 * 1024 * 1024;
-const INCONCLUSIVE: u8 = 3;
-const TEXT_WIDTH: usize = 68;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -60,16 +55,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             refusal.message = safe(&refusal.message);
             refusal.evidence = refusal.evidence.iter().map(|line| safe(line)).collect();
             if args.json {
-                as_json(Some(&refusal), &refusal.evidence)
+                explain::json(Some(&refusal), &refusal.evidence)
             } else {
-                as_text(&refusal, pasted.status)
+                explain::text(&refusal, pasted.status)
             }
         }
-        None if args.json => as_json(None, &[safe(&why_no_refusal(&pasted))]),
-        None => {
-            let reason = format!("Not a refusal: {}", safe(&why_no_refusal(&pasted)));
-            wrapped(&reason).join("\n") + "\n"
-        }
+        None if args.json => explain::json(None, &[safe(&why_no_refusal(&pasted))]),
+        None => explain::no_refusal(&safe(&why_no_refusal(&pasted))),
     };
     print(output)?;
     Ok(code)
@@ -129,76 +121,5 @@ fn why_no_refusal(pasted: &Pasted) -> String {
         None => "nothing here tells of a limit, capacity, billing or the key. If a request did \
                  fail, include its status and body, as `curl -i` prints them."
             .into(),
-    }
-}
-
-fn as_json(refusal: Option<&Refusal>, evidence: &[String]) -> String {
-    let fields = json!({
-        "provider": refusal.map(|refusal| &refusal.provider),
-        "cause": refusal.map(|refusal| refusal.cause),
-        "advice": refusal.map(|refusal| refusal.advice),
-        "wait_ms": refusal.and_then(|refusal| refusal.wait).map(Micros::ceil_millis),
-        "evidence": evidence,
-    });
-    format!("{fields}\n")
-}
-
-fn as_text(refusal: &Refusal, status: Option<u16>) -> String {
-    let Refusal { provider, cause, advice, .. } = refusal;
-    let mut text = format!("{}  {cause}: {}\n\n", advice.name().to_uppercase(), cause.meaning());
-    let from = match provider.as_str() {
-        "unknown" => "an unknown provider (--url can name it)",
-        known => known,
-    };
-    let status = status.map(|status| format!(", HTTP {status}")).unwrap_or_default();
-    let mut row = |label: &str, content: &str| {
-        for (index, line) in wrapped(content).iter().enumerate() {
-            let _ = writeln!(text, "  {:8} {line}", if index == 0 { label } else { "" });
-        }
-    };
-    row("From", &format!("{from}{status}"));
-    row("Waiting", &waiting(refusal));
-    row("Do", refusal.remedy());
-    for (index, line) in refusal.evidence.iter().enumerate() {
-        row(if index == 0 { "Why" } else { "" }, line);
-    }
-    row("Message", &refusal.message);
-    text
-}
-
-fn wrapped(text: &str) -> Vec<String> {
-    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let options =
-        Options::new(TEXT_WIDTH).break_words(false).word_splitter(WordSplitter::NoHyphenation);
-    let lines = textwrap::wrap(&words, options).into_iter().filter(|line| !line.is_empty());
-    lines.map(String::from).collect()
-}
-
-fn waiting(refusal: &Refusal) -> String {
-    let helps = if refusal.cause == Cause::Unknown { "probably helps" } else { "helps" };
-    let renews = matches!(
-        refusal.cause,
-        Cause::DailyRequests | Cause::DailyTokens | Cause::UsageLimit | Cause::GatewayQuota
-    );
-    // Rounded up, so that the wait shown is long enough.
-    let wait = refusal.wait.map(|wait| match wait.ceil_millis() {
-        millis @ ..1_000 => Micros::millis(millis),
-        millis @ ..60_000 => Micros::millis(millis.next_multiple_of(100)),
-        _ => Micros::secs(wait.ceil_secs()),
-    });
-    match (refusal.advice, wait) {
-        (Advice::Wait, Some(wait)) if refusal.wait_in_header => {
-            format!("{helps}: retry after {wait}")
-        }
-        (Advice::Wait, Some(wait)) => {
-            format!("{helps}: retry after {wait}. SDKs only read this from a `retry-after` header")
-        }
-        (Advice::Wait, None) => format!("{helps}; no time is given, so back off with jitter"),
-        (Advice::Stop, Some(wait)) if renews && wait > Micros::MINUTE => {
-            format!("helps only after {wait}, too long for a retry loop")
-        }
-        (Advice::Stop, None) if renews => "does not help until the allowance is renewed".into(),
-        (_, Some(wait)) => format!("does not help, although the response suggests {wait}"),
-        (_, None) => "does not help: the same request will be refused again".into(),
     }
 }

@@ -40,6 +40,7 @@ use output::print;
 
 /// Bad usage or config. Any other error exits with 1.
 const BAD_USAGE: u8 = 2;
+const INCONCLUSIVE: u8 = 3;
 
 const NOT_FOR_DEMO: [&str; 5] =
     ["simulate", "upstream", "replay", "upstream_ca", "upstream_key_env"];

@@ -91,6 +91,10 @@ impl RunningInstance for Running<'_> {
         config::presets()
     }
 
+    fn loaded_presets(&self) -> Vec<String> {
+        self.handle.loaded_presets()
+    }
+
     fn load_presets(&self, names: &[String]) -> Feedback {
         self.handle.load_presets(names)
     }

@@ -67,7 +67,7 @@ struct Source {
 impl Source {
     fn find(name: &str) -> Result<Self, ConfigError> {
         let path = Path::new(name);
-        if is_toml(path) || path.components().count() > 1 {
+        if names_preset_file(name) {
             return Self::read(path);
         }
         let wanted = canonical(name);
@@ -76,9 +76,6 @@ impl Source {
         }
         if let Some((name, text)) = BUILT_IN.iter().find(|(name, _)| *name == wanted) {
             return Ok(Self { name: (*name).into(), text: (*text).into(), file: None });
-        }
-        if path.is_file() {
-            return Self::read(path);
         }
         Err(ConfigError(unknown_name("preset", name, &names())))
     }
@@ -97,6 +94,13 @@ impl Source {
         let file = self.file.as_ref().map_or(self.name.clone(), |file| file.display().to_string());
         parse_preset(&self.text, &self.name, &file)
     }
+}
+
+/// Whether `name` is a path. A file in the working folder never stands in for a known preset.
+pub fn names_preset_file(name: &str) -> bool {
+    let path = Path::new(name);
+    let is_known = || names().iter().any(|known| canonical(known) == canonical(name));
+    is_toml(path) || path.components().count() > 1 || path.is_file() && !is_known()
 }
 
 fn is_toml(path: &Path) -> bool {

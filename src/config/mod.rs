@@ -12,7 +12,7 @@ mod preset;
 mod preset_writer;
 
 pub use azure::import_azure;
-pub use catalogue::{PresetInfo, Resolved, preset_text, presets, resolve};
+pub use catalogue::{PresetInfo, Resolved, names_preset_file, preset_text, presets, resolve};
 pub use devproxy::DevProxy;
 pub use document::Document;
 pub use file::{ConfigError, decode_text, parse_toml, read_text};

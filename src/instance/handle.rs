@@ -165,6 +165,11 @@ impl Handle {
         self.send(Command::Load(presets.switch(names.to_vec()).map_err(|error| error.0)?.into()))
     }
 
+    /// The names or paths that the presets in force were loaded with.
+    pub fn loaded_presets(&self) -> Vec<String> {
+        self.0.presets.lock().names.clone()
+    }
+
     /// With no path, a new file in the working folder.
     pub fn start_recording(&self, path: Option<PathBuf>) -> Result<String, String> {
         let mut books = self.books();

@@ -23,17 +23,15 @@ pub struct Flags {
 impl Flags {
     /// These flags with the presets `names`.
     pub fn resolve(&self, names: &[String]) -> Result<Resolved, ConfigError> {
-        let (mut all, mut names) = (Resolved::default(), names.to_vec());
+        let mut all = Resolved::default();
         if let Some(dev_proxy) = &self.dev_proxy {
             let imported = dev_proxy.translate()?;
             let name = imported.files[0].file_name().unwrap_or_default().to_string_lossy();
             // By way of its text, so that it cannot differ from the preset that `import` prints.
             all.settings = config::parse_preset(&imported.text(), &name, &name)?.1;
-            // The screen lists it among the presets, and so may ask for it again.
-            names.retain(|preset| *preset != name);
             (all.files, all.settings.notes) = (imported.files, imported.notes);
         }
-        let Resolved { settings: presets, files } = config::resolve(&names)?;
+        let Resolved { settings: presets, files } = config::resolve(names)?;
         all.files.extend(files);
         let settings = &mut all.settings;
         settings.layer(presets);
@@ -62,7 +60,7 @@ impl Flags {
 type Stamps = Vec<Option<(SystemTime, u64)>>;
 
 pub(super) struct Presets {
-    names: Vec<String>,
+    pub names: Vec<String>,
     flags: Flags,
     files: Vec<PathBuf>,
     loaded: Stamps,

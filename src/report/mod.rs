@@ -1,5 +1,5 @@
 //! What the commands print: a [`Report`] in each format, a suite of them, a comparison, an estimate,
-//! a recording's attempts one by one, and an incident as a preset.
+//! a recording's attempts one by one, an incident as a preset, and one error explained.
 //!
 //! The formats of a report take their words and rows from `content`, and only lay them out.
 
@@ -8,6 +8,7 @@ mod case;
 mod compare;
 mod content;
 mod csv;
+pub mod explain;
 mod har;
 mod html;
 mod junit;

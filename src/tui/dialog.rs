@@ -238,7 +238,7 @@ impl Ui {
 }
 
 fn load(picker: &Picker, on_top: bool, instance: &dyn RunningInstance) -> Feedback {
-    let mut names = if on_top { instance.snapshot().state.presets } else { Vec::new() };
+    let mut names = if on_top { instance.loaded_presets() } else { Vec::new() };
     // What matches no name may be a file.
     let chosen = picker.chosen().unwrap_or(picker.query.value().trim());
     names.retain(|name| name != chosen);

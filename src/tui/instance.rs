@@ -14,6 +14,8 @@ pub trait RunningInstance {
     fn events(&self) -> u64;
     fn send(&self, command: Command) -> Feedback;
     fn presets(&self) -> Vec<PresetInfo>;
+    /// Those in force, by the names or paths that they were loaded with.
+    fn loaded_presets(&self) -> Vec<String>;
     /// No names means no preset.
     fn load_presets(&self, names: &[String]) -> Feedback;
     fn write_preset(&self, state: &State) -> Feedback;

@@ -1,13 +1,13 @@
 //! Taking the terminal over, and giving it back on every way out.
 
-use std::io::{self, BufWriter, Stdout, Write, stdout};
+use std::io::{self, BufWriter, Stdout, stdout};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::{panic, thread};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{
     self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
     Event, MouseEventKind,
@@ -126,8 +126,7 @@ fn give_back() {
 
 /// Asks the terminal to put `text` on its clipboard (OSC 52), which works over SSH too.
 pub fn copy(text: &str) -> io::Result<()> {
-    write!(stdout(), "\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))?;
-    stdout().flush()
+    execute!(stdout(), CopyToClipboard::to_clipboard_from(text))
 }
 
 /// Reads on a thread of its own, since crossterm's reader never returns after a hang-up.

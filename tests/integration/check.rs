@@ -169,3 +169,11 @@ fn the_output_never_replaces_a_recording() {
     assert_eq!(check_in(&home, "patient", &["--output", "run.jsonl"]).code, Some(2));
     assert_eq!(std::fs::read_to_string(home.path().join("run.jsonl")).unwrap(), recording);
 }
+
+#[cfg(unix)]
+#[test]
+fn the_apps_last_lines_hold_no_key() {
+    let app = "echo failed with Bearer 0123456789abcdef; exit 1";
+    let ran = run_in(TempDir::new().unwrap().path(), &["check", "--", "sh", "-c", app]);
+    assert!(ran.stdout.contains("failed with Bearer [redacted]"), "{ran:?}");
+}

@@ -107,3 +107,21 @@ fn events_and_metrics_follow_the_traffic() {
     let line = r#"throttlelab_refusals_total{scope="openai · gpt-4.1",cause="overloaded",advice="wait"} 1"#;
     assert!(metrics.text().contains(line), "{}", metrics.text());
 }
+
+#[test]
+fn a_file_in_the_working_folder_does_not_stand_in_for_a_known_preset() {
+    let lab = Lab::simulated(&[]);
+    for (name, rpm) in [("openai-small", 60), ("mine", 7)] {
+        std::fs::write(lab.path(name), "[[limit]]\nrpm = 7").unwrap();
+        lab.ctl(&["preset", name]);
+        let reply = lab.post(CHAT, &chat(9, false));
+        assert_eq!(reply.header("x-ratelimit-limit-requests"), Some(&*rpm.to_string()), "{name}");
+    }
+}
+
+#[test]
+fn counting_tokens_spends_none_of_a_models_requests() {
+    let lab = Lab::simulated(&["--rpm", "1"]);
+    let paths = ["/v1/messages/count_tokens", "/v1/messages", "/v1/messages"];
+    assert_eq!(paths.map(|path| lab.post(path, &chat(9, false)).status()), [200, 200, 429]);
+}

@@ -253,6 +253,10 @@ fn a_damaged_line_is_named_and_leaves_no_half_of_an_export() {
     let ran = try_report(&home, &["-o", "run.csv"]);
     assert!(ran.code == Some(2) && ran.stderr.contains(": this line is damaged"), "{ran:?}");
     assert!(!home.path().join("run.csv").exists());
+
+    fs::write(home.path().join("run.csv"), "an earlier export").unwrap();
+    assert_eq!(try_report(&home, &["-o", "run.csv"]).code, Some(2));
+    assert_eq!(fs::read_to_string(home.path().join("run.csv")).unwrap(), "an earlier export");
 }
 
 #[test]

@@ -166,3 +166,11 @@ fn on_a_terminal_the_app_reads_it_and_gets_each_interrupt_once() {
     pty.press("count\r", "count 1");
     assert_eq!(pty.exit_code(), 0);
 }
+
+#[test]
+fn the_app_keeps_its_own_limit_on_open_files() {
+    let home = TempDir::new().unwrap();
+    let mut run = crate::harness::command_after("ulimit -Sn 200", home.path());
+    run.args(["run", "--simulate", "--", "sh", "-c", "ulimit -n"]);
+    assert_eq!(Ran::from(run.output().unwrap()).stdout, "200\n");
+}

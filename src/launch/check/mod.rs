@@ -16,6 +16,7 @@ use super::{App, Launcher, Streams};
 use crate::instance::{self, Handle, Instance};
 use crate::ledger::audit::{CallState, Report, Rule, Verdict};
 use crate::report::suite::{Skipped, Suite, Trial};
+use crate::traffic::redact::scrub;
 use crate::traffic::{Command, Event, Micros, Upstream};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -80,7 +81,9 @@ impl Check<'_> {
 
         let (mut plans, mut skipped, mut tail) = (Vec::new(), Vec::new(), Vec::new());
         if obstacle.is_some() {
-            tail = output[output.len().saturating_sub(TAIL_LINES)..].to_vec();
+            // It ends up in CI logs and summaries.
+            let last_lines = &output[output.len().saturating_sub(TAIL_LINES)..];
+            tail = last_lines.iter().map(|line| scrub(line).into_owned()).collect();
         } else {
             for drill in self.drills {
                 match drill.plan(&clean_run, &trial.report, self.patience) {
@@ -177,7 +180,11 @@ impl Check<'_> {
 
         if let RunEnd::Unanswered(watched) = end {
             let watched = Micros::secs(watched.as_secs_f64().round() as u64);
-            let note = format!("{}. It was stopped after {watched}.", plan.question);
+            let longer = if plan.watch.is_some() { "--observe" } else { "--timeout" };
+            let note = format!(
+                "{}. It was stopped after {watched}; `{longer}` watches for longer.",
+                plan.question
+            );
             // A stall that outlasted the patience has its finding.
             let open = report.findings.iter().all(|finding| finding.rule != Rule::NoTimeout);
             report.not_observed = open.then_some(note).into_iter().collect();

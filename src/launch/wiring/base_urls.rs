@@ -25,6 +25,8 @@ const VARIABLES: [(&str, Option<&str>); 9] = [
 ];
 
 struct BaseUrl {
+    /// `user:password@`, or empty.
+    login: String,
     endpoint: Endpoint,
     /// With no final slash.
     path: String,
@@ -34,7 +36,9 @@ impl BaseUrl {
     fn parse(text: &str) -> Option<Self> {
         let uri = text.trim().parse::<Uri>().ok().filter(|uri| uri.scheme().is_some())?;
         let path = uri.path_and_query().map_or("", |path| path.as_str()).trim_end_matches('/');
-        Some(Self { endpoint: Endpoint::of(&uri)?, path: path.to_owned() })
+        let authority = uri.authority()?.as_str();
+        let login = authority[..authority.rfind('@').map_or(0, |at| at + 1)].to_owned();
+        Some(Self { login, endpoint: Endpoint::of(&uri)?, path: path.to_owned() })
     }
 
     fn is_gateway(&self) -> bool {
@@ -46,7 +50,7 @@ impl BaseUrl {
         // The simulator needs no host, and would refuse one that it does not watch.
         let nameless = self.is_gateway() && target.offline && !target.watches_gateways;
         let host = if nameless { String::new() } else { format!("/{}", self.endpoint) };
-        format!("http://{}{token}{host}{}", target.address, self.path)
+        format!("http://{}{}{token}{host}{}", self.login, target.address, self.path)
     }
 }
 

@@ -137,3 +137,10 @@ fn only_our_own_wiring_counts_as_wired() {
         [("THROTTLELAB_LISTEN", "127.0.0.1:9"), ("HTTPS_PROXY", "http://127.0.0.1:90")];
     assert!(!environment(&longer_port).is_wired_to(address));
 }
+
+#[test]
+fn a_gateways_login_stays_in_its_base_url() {
+    let variables = wired(BY_PROXY, &[("OPENAI_BASE_URL", "http://me:pw@localhost:4000/v1")]);
+    let expected = "http://me:pw@127.0.0.1:9/localhost:4000/v1";
+    assert_eq!(variables.text("OPENAI_BASE_URL"), Some(expected));
+}

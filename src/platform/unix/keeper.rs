@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use rustix::process::{self as os, Pid, Signal, WaitOptions};
+use rustix::process::{self as os, Pid, Resource, Rlimit, Signal, WaitOptions};
 use signal_hook::consts::{SIGALRM, SIGCHLD};
 use signal_hook::iterator::Signals;
 
@@ -38,6 +38,7 @@ pub fn app_command(program: &OsStr, inherits_streams: bool) -> io::Result<Comman
         if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = Command::new(own);
     command.arg0(NAME).arg(std::process::id().to_string());
+    command.arg(super::INHERITED_DESCRIPTORS.current.unwrap_or(u64::MAX).to_string());
     command.arg(if on_terminal { ON_TERMINAL } else { "detached" }).arg(program);
     Ok(command)
 }
@@ -59,11 +60,14 @@ pub fn signal_app(process: u32, signal: i32) {
 /// Returns at once unless this process was started as a keeper.
 pub fn serve_as_keeper() {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let [name, owner, place, program, arguments @ ..] = &*arguments else { return };
+    let [name, owner, descriptors, place, program, arguments @ ..] = &*arguments else { return };
     if name != NAME {
         return;
     }
     let owner = owner.to_str().and_then(|owner| Pid::from_raw(owner.parse().ok()?));
+    let current = descriptors.to_str().and_then(|most| most.parse().ok());
+    // It can only fail where the limit was never raised.
+    let _ = os::setrlimit(Resource::Nofile, Rlimit { current, ..*super::INHERITED_DESCRIPTORS });
     match keep(Command::new(program).args(arguments), owner, place == ON_TERMINAL) {
         Ok(status) => exit_like(status),
         Err(error) => {

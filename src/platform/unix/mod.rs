@@ -8,7 +8,7 @@ use std::fs::{File, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use etcetera::BaseStrategy;
 use rustix::io::Errno;
@@ -30,6 +30,9 @@ pub const USUAL_SHELL: &str = "sh";
 pub const REUSES_ADDRESS: bool = true;
 /// The error codes for too many open files.
 pub const OUT_OF_DESCRIPTORS: [i32; 2] = [Errno::NFILE.raw_os_error(), Errno::MFILE.raw_os_error()];
+
+/// The limit on open files before we raised it, which is the one that an app must get.
+static INHERITED_DESCRIPTORS: LazyLock<Rlimit> = LazyLock::new(|| getrlimit(Resource::Nofile));
 
 /// Creates a file that only its owner can read, and fails if it exists.
 pub fn create_private(path: &Path) -> io::Result<File> {
@@ -57,7 +60,7 @@ pub fn prepare_to_serve() -> io::Result<()> {
 
 /// A stream takes two descriptors, and the usual soft limit is a few hundred.
 fn allow_many_connections() {
-    let limit = getrlimit(Resource::Nofile);
+    let limit = *INHERITED_DESCRIPTORS;
     // Older macOS refuses more than the second. If both fail, running out is reported in its time.
     for most in [65_536, 10_240] {
         let wanted = limit.maximum.unwrap_or(u64::MAX).min(most);

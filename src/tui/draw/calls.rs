@@ -17,7 +17,7 @@ use super::paint::{
 use super::panel::{Panel, scrollbar, with_gutter};
 use super::time::{clock, ticking};
 use crate::ledger::audit::{Call, CallState};
-use crate::traffic::Micros;
+use crate::traffic::{Cause, Ending, Micros};
 use crate::tui::Theme;
 use crate::tui::ink::Ink;
 use crate::tui::mouse::Click;
@@ -69,9 +69,11 @@ pub fn draw(buffer: &mut Buffer, area: Rect, ui: &Ui) {
         let tries = if call.attempt_count > 1 { theme.warning } else { theme.muted };
         let rule = call.attempts.iter().filter_map(|one| one.rule).min();
         let cause = call.attempts.iter().rev().find_map(|one| one.cause);
+        let mut endings = call.attempts.iter().rev().map(|one| one.ending);
+        let ending = endings.find(|ending| *ending != Ending::Complete).map(Ending::name);
         let why = match rule {
             Some(rule) => theme.of_severity(rule.severity()).paint(format!("! {rule}")),
-            None => theme.muted.paint(cause.map_or("", |cause| cause.name())),
+            None => theme.muted.paint(cause.map(Cause::name).or(ending).unwrap_or_default()),
         };
         let row = [
             theme.muted.paint(clock(ui, start)),

@@ -95,6 +95,10 @@ impl RunningInstance for Scripted {
         vec![preset("azure-small"), preset("openai-small")]
     }
 
+    fn loaded_presets(&self) -> Vec<String> {
+        self.snapshot().state.presets
+    }
+
     fn load_presets(&self, names: &[String]) -> Feedback {
         self.loaded.borrow_mut().push(names.to_vec());
         Ok("loaded".into())

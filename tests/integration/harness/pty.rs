@@ -125,7 +125,7 @@ impl Pty {
     /// What the terminal was last asked to copy.
     pub fn clipboard(&self) -> String {
         let written = self.written();
-        let encoded = written.rsplit_once("\x1b]52;c;").unwrap().1.split('\x07').next().unwrap();
+        let encoded = written.rsplit_once("\x1b]52;c;").unwrap().1.split('\x1b').next().unwrap();
         String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap()
     }
 

@@ -213,3 +213,14 @@ fn a_bad_theme_or_recording_is_refused_before_anything_starts() {
     }
     assert!(!home.path().join("run.jsonl").exists());
 }
+
+#[test]
+fn a_preset_is_layered_over_a_file_and_not_over_its_namesake() {
+    let home = Arc::new(tempfile::tempdir().unwrap());
+    std::fs::write(home.path().join("openai-small.toml"), "[[limit]]\nrpm = 7").unwrap();
+    let args = ["--simulate", "--sim-speed", "max", "--preset", "openai-small.toml"];
+    let mut pty = Pty::start(home, &args);
+    pty.wait_for("q quit");
+    pty.press("pflaky-streams\t", "openai-small + flaky-streams");
+    assert_eq!(pty.chat(&chat(9, false)).header("x-ratelimit-limit-requests"), Some("7"));
+}
