@@ -71,6 +71,11 @@ pub fn request(choice: usize, body: &[u8]) {
         let model = members.get("model").and_then(Value::as_str).filter(|name| !name.is_empty());
         assert_eq!(facts.model.as_deref(), model.map(|name| clip(name, 200)));
     }
+    // An error that quotes the whole request keeps no long text of it.
+    let quoted = api::without_prompt(&String::from_utf8_lossy(body), body);
+    let document: Value = serde_json::from_slice(body).unwrap_or_default();
+    let input = document["input"].as_str().filter(|text| text.len() >= 20);
+    assert!(input.is_none_or(|text| !quoted.contains(text)), "{quoted}");
     let reply = api::simulate(&Simulation {
         api,
         provider: hosts::detect("", path, &none),
