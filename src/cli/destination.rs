@@ -100,6 +100,10 @@ fn create(path: &Path, private: bool) -> io::Result<(File, Option<TempPath>)> {
         }
         return Ok((file, None));
     }
+    if earlier.is_some() {
+        // A file that is protected from writing must not be replaced either.
+        File::options().append(true).open(path)?;
+    }
     // Whoever opened a new file before it was made private could go on reading it.
     let make = |draft: &Path| if private { create_private(draft) } else { File::create_new(draft) };
     let folder = Path::new(".").join(path.parent().unwrap_or(path));

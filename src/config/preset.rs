@@ -176,7 +176,7 @@ fault = { name = "slow-down", for = "20s", retry-after = "5s" }
                 "p.toml:10: unknown fault `slowdown`; did you mean `slow-down`?",
             ),
             ("30000", "\"1,5M\"", "p.toml:5: `1,5M` is not a whole number"),
-            ("30000", "30.000", "p.toml:5: `30.000` is not a whole number"),
+            ("30000", "30.000", "p.toml:5: write 30 with no decimal point, or 30k"),
             ("\"60s\"", "'1,500ms'", "`1,500ms` can be read in two ways"),
             ("rpm = 5", "rpm = 5\nhost = 'https://llm.test'", "p.toml:6: `host` takes a name"),
             ("30000", "30k", "p.toml:5: put this value in double quotes"),

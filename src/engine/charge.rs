@@ -4,7 +4,7 @@ use super::meters::Plan;
 use super::{Decision, Engine, Ticket};
 use crate::limit::{Fit, scale_up};
 use crate::provider::PlannedRefusal;
-use crate::traffic::{Advice, Arrival, Cause, Level, Micros, Origin, Recovery, Target};
+use crate::traffic::{Advice, Arrival, Cause, Level, Micros, Origin, Recovery, Role, Target};
 
 impl Engine {
     /// Charges every limiter, or none of the deployment's if one refuses.
@@ -16,7 +16,7 @@ impl Engine {
                 return Some(self.refuse(request, &plan, binding));
             }
             for &index in &plan.meters {
-                if self.meters[index].spec.is_gateway() == gateway {
+                if (self.meters[index].spec.role == Role::Gateway) == gateway {
                     ticket.charge(&mut self.meters, index, request);
                 }
             }
@@ -33,7 +33,7 @@ impl Engine {
     ) -> Option<(usize, Fit)> {
         let refusals = plan.meters.iter().filter_map(|&index| {
             let meter = &mut self.meters[index];
-            if gateway.is_some_and(|gateway| gateway != meter.spec.is_gateway()) {
+            if gateway.is_some_and(|gateway| gateway != (meter.spec.role == Role::Gateway)) {
                 return None;
             }
             let fit = meter.limiter.fit(meter.spec.cost.needed(request), request.at);
@@ -49,7 +49,7 @@ impl Engine {
         let now = request.at;
         let meter = &mut self.meters[index];
         let (binding, requested) = (meter.level(now), meter.spec.cost.needed(request));
-        let (gateway, cause) = (meter.spec.is_gateway(), meter.spec.cause);
+        let (gateway, cause) = (meter.spec.role == Role::Gateway, meter.spec.cause);
         let in_stream = meter.refuses_in_stream;
         if !gateway {
             for &index in &plan.meters {

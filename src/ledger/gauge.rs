@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Activity, Flow};
 use crate::provider::readings::Reading;
-use crate::traffic::{Dimension, Level, Limit, LimitKind, Micros, Recovery};
+use crate::traffic::{Dimension, Level, Limit, LimitKind, Micros, Recovery, Role};
 
 /// The longest stretch of recent traffic that a forecast carries forward.
 pub(super) const TREND: Micros = Micros::secs(10);
@@ -139,6 +139,7 @@ impl Gauge {
             };
         };
         let level = Level {
+            role: Role::Account,
             id: Arc::default(),
             budget: Arc::default(),
             dimension,

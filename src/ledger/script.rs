@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::traffic::{
     Arrival, Author, Cause, Command, Dimension, Event, Fingerprint, Level, Micros, Origin, Outcome,
-    Recovery, Refusal, State, Target, Usage,
+    Recovery, Refusal, Role, State, Target, Usage,
 };
 
 pub const SCOPE: &str = "openai · gpt-4.1";
@@ -80,6 +80,7 @@ pub fn level(dimension: Dimension, spent: u64, limit: u64) -> Level {
         window: Micros::MINUTE,
         reset: Micros(Micros::MINUTE.0 * spent / limit),
         recovery: Recovery::Gradual,
+        role: Role::Account,
     }
 }
 

@@ -1,10 +1,10 @@
 //! The refusal that a fault injects: its body, hint and headers describe one limiter.
 
-use super::policy::{is_gateway, limiters};
+use super::policy::limiters;
 use super::{PlannedRefusal, dialect};
 use crate::limit::{Limiter, scale_up};
 use crate::traffic::{
-    Arrival, Cause, Count, Dimension, Hint, Level, Limit, LimitKind, Micros, Recovery, Span,
+    Arrival, Cause, Count, Dimension, Hint, Level, Limit, LimitKind, Micros, Recovery, Role, Span,
 };
 
 /// The hint of a fault that states none.
@@ -79,7 +79,8 @@ pub fn plan_injected(
         };
         let needed = spec.cost.needed(request).max(1);
         let same = |level: &Level| {
-            level.dimension == spec.dimension && is_gateway(level) == (cause == Cause::GatewayRate)
+            level.dimension == spec.dimension
+                && (level.role == Role::Gateway) == (cause == Cause::GatewayRate)
         };
         let imagined =
             || spec.level("fault".into(), Limiter::new(spec.rule, Micros::ZERO).read(Micros::ZERO));

@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Dialect;
-use super::policy::{Policy, Refill, is_project};
+use super::policy::{Policy, Refill};
 use super::render::{Ids, PlannedRefusal, VisibleLevels, WireError, indented, stated_limit};
-use crate::traffic::{Api, Arrival, Cause, Charge, Dimension, Headers, Micros};
+use crate::traffic::{Api, Arrival, Cause, Charge, Dimension, Headers, Micros, Role};
 
 pub(super) struct OpenAi;
 
@@ -116,10 +116,11 @@ impl Dialect for OpenAi {
     ) {
         use Dimension::{Itpm, Otpm, Rpd, Rpm, Tpd, Tpm};
         let of_organization =
-            levels.all().filter(|l| !is_project(l) && matches!(l.dimension, Tpm | Tpd));
+            levels.all().filter(|l| l.role == Role::Account && matches!(l.dimension, Tpm | Tpd));
         let tokens = of_organization.min_by_key(|level| level.remaining());
         let tokens = tokens.or_else(|| levels.tightest(&[Tpm, Tpd, Itpm, Otpm]));
-        let project = levels.all().find(|level| is_project(level) && level.dimension == Tpm);
+        let project =
+            levels.all().find(|level| level.role == Role::Project && level.dimension == Tpm);
         let shown =
             [(levels.tightest(&[Rpm, Rpd]), REQUESTS), (tokens, TOKENS), (project, PROJECT_TOKENS)];
         let shown = || shown.iter().filter_map(|(level, names)| Some(((*level)?, names)));

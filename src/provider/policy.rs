@@ -8,7 +8,7 @@ use super::{azure, dialect, hosts};
 use crate::limit::{Cost, Reading, Rule, Shape, Zone, scale_up};
 use crate::traffic::{
     Arrival, Cause, Charge, Count, Dimension, Level, Limit, LimitKind, Micros, Owner, Period,
-    Provider, Target,
+    Provider, Role, Target,
 };
 
 /// How a window forgets.
@@ -38,6 +38,7 @@ pub struct Spec {
     pub dimension: Dimension,
     /// What shares it.
     pub budget: Arc<str>,
+    pub role: Role,
     pub configured: u64,
     pub rule: Rule,
     pub cost: Cost,
@@ -50,33 +51,10 @@ impl Spec {
     /// A reading of this limiter, which comes from the limit `id`.
     pub fn level(&self, id: Arc<str>, reading: Reading) -> Level {
         let Reading { limit, spent, window, reset, recovery } = reading;
-        let (budget, dimension, configured) =
-            (self.budget.clone(), self.dimension, self.configured);
-        Level { id, budget, dimension, configured, limit, spent, window, reset, recovery }
+        let Self { dimension, configured, role, .. } = *self;
+        let budget = self.budget.clone();
+        Level { id, budget, dimension, configured, limit, spent, window, reset, recovery, role }
     }
-
-    pub fn is_gateway(&self) -> bool {
-        matches!(self.cause, Cause::GatewayRate | Cause::GatewayQuota)
-            && self.dimension != Dimension::Spend
-    }
-}
-
-const GATEWAY: &str = "gateway";
-const PROJECT: &str = "project";
-
-/// Whether its budget's name opens with this word of ours. A host of that name is followed by `·`
-/// at once, and a limit's id by none.
-fn is_marked(level: &Level, word: &str) -> bool {
-    let rest = level.budget.strip_prefix(word).and_then(|rest| rest.strip_prefix(' '));
-    rest.is_some_and(|rest| !rest.starts_with('·') && rest.contains('·'))
-}
-
-pub(super) fn is_gateway(level: &Level) -> bool {
-    is_marked(level, GATEWAY)
-}
-
-pub(super) fn is_project(level: &Level) -> bool {
-    is_marked(level, PROJECT)
 }
 
 /// The account that a request goes to: the provider, an Azure resource, or some other host.
@@ -108,6 +86,14 @@ fn owner(limit: &Limit) -> Owner {
     limit.per.unwrap_or(usual)
 }
 
+fn role(limit: &Limit) -> Role {
+    match (limit.kind, owner(limit)) {
+        (LimitKind::Gateway, _) => Role::Gateway,
+        (LimitKind::Standard | LimitKind::Provisioned, Owner::Project) => Role::Project,
+        _ => Role::Account,
+    }
+}
+
 fn budget(limit: &Limit, dimension: Dimension, target: &Target) -> String {
     if limit.kind == LimitKind::Window {
         return limit.id.clone();
@@ -127,11 +113,11 @@ fn budget(limit: &Limit, dimension: Dimension, target: &Target) -> String {
     let whose = match owner(limit) {
         Owner::Organization => within,
         Owner::Project => {
-            format!("{PROJECT} {} · {within}", target.project.clone().unwrap_or_else(key))
+            format!("project {} · {within}", target.project.clone().unwrap_or_else(key))
         }
         Owner::Key => format!("key {} · {within}", key()),
     };
-    if gateway { format!("{GATEWAY} {whose}") } else { whose }
+    if gateway { format!("gateway {whose}") } else { whose }
 }
 
 impl Policy {
@@ -272,7 +258,16 @@ pub fn limiters(
             && !gateway
             && limit.refusals_count.unwrap_or(policy.refusals_count);
         let budget = budget(limit, dimension, target).into();
-        Some(Spec { dimension, budget, configured, rule, cost, cause, counts_refusals })
+        Some(Spec {
+            dimension,
+            budget,
+            role: role(limit),
+            configured,
+            rule,
+            cost,
+            cause,
+            counts_refusals,
+        })
     };
     Dimension::ALL.iter().copied().filter_map(spec).collect()
 }
@@ -285,21 +280,21 @@ mod tests {
     #[test]
     fn a_hosts_name_makes_no_gateway_or_project_of_its_limit() {
         let kinds = [
-            (LimitKind::Standard, None, (false, false)),
-            (LimitKind::Standard, Some(Owner::Project), (false, true)),
-            (LimitKind::Gateway, None, (true, false)),
-            (LimitKind::Gateway, Some(Owner::Organization), (true, false)),
+            (LimitKind::Standard, None, Role::Account),
+            (LimitKind::Standard, Some(Owner::Project), Role::Project),
+            (LimitKind::Gateway, None, Role::Gateway),
+            (LimitKind::Gateway, Some(Owner::Organization), Role::Gateway),
         ];
         for host in ["gateway.test", "gateway:8080", "gateway", "projects.test", "project"] {
             for (kind, per, expected) in kinds {
-                let limit = Limit { kind, per, tpm: Some(Count(9)), ..Limit::default() };
+                let id = "gateway east".into();
+                let limit = Limit { id, kind, per, tpm: Some(Count(9)), ..Limit::default() };
                 let target =
                     Target { host: host.into(), model: Some("m".into()), ..Target::default() };
                 let spec = &limiters(&limit, &target, Timestamp::UNIX_EPOCH, &|_, n| n)[0];
                 let reading = Limiter::new(spec.rule, Micros::ZERO).read(Micros::ZERO);
                 let level = spec.level("id".into(), reading);
-                assert_eq!((is_gateway(&level), is_project(&level)), expected, "{}", level.budget);
-                assert!(!is_gateway(&Level { budget: "gateway east".into(), ..level }));
+                assert_eq!(level.role, expected, "{}", level.budget);
             }
         }
     }

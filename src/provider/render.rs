@@ -9,8 +9,8 @@ use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::{apim, dialect, policy};
-use crate::traffic::{Arrival, Cause, Dimension, Headers, Level, Micros, Provider};
+use super::{apim, dialect};
+use crate::traffic::{Arrival, Cause, Dimension, Headers, Level, Micros, Provider, Role};
 
 /// A refusal that we decided on, with all that a provider might say about it.
 #[derive(Debug, Clone, PartialEq)]
@@ -162,7 +162,7 @@ pub(super) struct VisibleLevels<'a>(&'a [Level]);
 
 impl<'a> VisibleLevels<'a> {
     pub fn all(self) -> impl Iterator<Item = &'a Level> {
-        self.0.iter().filter(|level| !policy::is_gateway(level))
+        self.0.iter().filter(|level| level.role != Role::Gateway)
     }
 
     /// Of these dimensions, the level with the least left; the first listed wins a tie.

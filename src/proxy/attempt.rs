@@ -44,7 +44,8 @@ pub(super) struct Attempt {
     pub outcome: Outcome,
     pub client: Arc<Client>,
     pub secrets: Secrets,
-    /// The request's body, kept only if the upstream answered with an error, which may quote it.
+    /// The request's body, which the upstream's error may quote. A stream lets go of it at its first
+    /// output, so that long streams do not each hold their prompt.
     pub quotable: Bytes,
     pub seed: u64,
     gate: Arc<Gate>,
@@ -214,7 +215,7 @@ impl Attempt {
         }
         if !is_last && now >= self.next_progress && meter.is_stream() && meter.output_so_far() > 0 {
             let output = meter.output_so_far();
-            self.next_progress = now + PROGRESS_EVERY;
+            (self.next_progress, self.quotable) = (now + PROGRESS_EVERY, Bytes::new());
             self.report_progress(output, Headers::default());
         }
     }

@@ -93,12 +93,9 @@ impl Proxy {
                         Box::pin(simulate::replay(replay, &asked, *speed, &mut attempt)).await
                     }
                     _ => {
-                        let sent = self.forward(head, body.clone(), unread, endpoint, &mut attempt);
-                        let response = sent.await?;
-                        if !response.status().is_success() {
-                            attempt.quotable = facts.decoded_body.map_or(body, Bytes::from);
-                        }
-                        response
+                        attempt.quotable =
+                            facts.decoded_body.map_or_else(|| body.clone(), Bytes::from);
+                        self.forward(head, body, unread, endpoint, &mut attempt).await?
                     }
                 };
                 attempt.show_limits(&mut response);

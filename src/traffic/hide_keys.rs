@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::redact::{Secrets, names_credential, parameters, scrub};
-use super::{Command, Fault, Patterns, Selector, State, Step, Urls};
+use super::{Case, Command, Fault, Hold, Limit, Patterns, Selector, Settings, State, Step, Urls};
 
 impl State {
     pub fn hide_keys(&mut self) {
+        let faults = self.faults.iter_mut().map(|active| &mut active.fault);
+        hide_in_rules(&mut self.limits, faults, &mut self.holds, &mut self.timeline);
         self.watch.hide_keys();
-        self.limits.iter_mut().for_each(|limit| limit.selector.hide_keys());
-        self.faults.iter_mut().for_each(|active| active.fault.hide_keys());
-        self.holds.iter_mut().for_each(|hold| hold.selector.hide_keys());
-        self.timeline.iter_mut().for_each(Step::hide_keys);
+        for mock in &mut self.mocks {
+            hide_with_cases(&mut mock.selector, &mut mock.case);
+        }
     }
 }
 
@@ -20,33 +21,39 @@ impl Command {
     pub fn hide_keys(&mut self) {
         match self {
             Self::Load(settings) => {
-                settings.mocks.clear();
-                settings.watch.hide_keys();
-                settings.limits.iter_mut().for_each(|limit| limit.selector.hide_keys());
-                settings.faults.iter_mut().for_each(Fault::hide_keys);
-                settings.holds.iter_mut().for_each(|hold| hold.selector.hide_keys());
-                settings.timeline.iter_mut().for_each(Step::hide_keys);
+                let Settings { limits, faults, holds, timeline, watch, mocks, .. } =
+                    &mut **settings;
+                hide_in_rules(limits, faults, holds, timeline);
+                watch.hide_keys();
+                mocks.clear();
             }
             Self::PutLimit(limit) => limit.selector.hide_keys(),
-            Self::Fault(fault) => fault.hide_keys(),
+            Self::Fault(fault) => hide_with_cases(&mut fault.selector, &mut fault.case),
             _ => {}
         }
     }
 }
 
-impl Step {
-    fn hide_keys(&mut self) {
-        self.limit.0.iter_mut().for_each(|limit| limit.selector.hide_keys());
-        self.fault.0.iter_mut().for_each(Fault::hide_keys);
+fn hide_in_rules<'a>(
+    limits: &mut [Limit],
+    faults: impl IntoIterator<Item = &'a mut Fault>,
+    holds: &mut [Hold],
+    timeline: &mut [Step],
+) {
+    let of_limits = limits.iter_mut().map(|limit| &mut limit.selector);
+    of_limits.chain(holds.iter_mut().map(|hold| &mut hold.selector)).for_each(Selector::hide_keys);
+    for fault in faults {
+        hide_with_cases(&mut fault.selector, &mut fault.case);
+    }
+    for step in timeline {
+        hide_in_rules(&mut step.limit.0, &mut step.fault.0, &mut [], &mut []);
     }
 }
 
-impl Fault {
-    fn hide_keys(&mut self) {
-        self.selector.hide_keys();
-        for case in Arc::make_mut(&mut self.case) {
-            case.selector.hide_keys();
-        }
+fn hide_with_cases(selector: &mut Selector, cases: &mut Arc<[Case]>) {
+    selector.hide_keys();
+    for case in Arc::make_mut(cases) {
+        case.selector.hide_keys();
     }
 }
 
@@ -76,4 +83,19 @@ fn hidden<'a>(text: &str, credentials: impl IntoIterator<Item = &'a str>) -> Str
     let mut secrets = Secrets::default();
     credentials.into_iter().for_each(|value| secrets.add(value));
     secrets.scrub(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::traffic::Mock;
+
+    #[test]
+    fn a_mocks_key_does_not_reach_the_screen() {
+        let url = Urls::one("https://llm.test/*?key=0123456789".to_owned());
+        let mock = Mock { selector: Selector { url, ..Selector::default() }, ..Mock::default() };
+        let mut state = State { mocks: vec![mock], ..State::default() };
+        state.hide_keys();
+        assert_eq!(state.mocks[0].selector.to_string(), "https://llm.test/*?key=[redacted]");
+    }
 }

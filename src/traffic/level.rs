@@ -108,6 +108,19 @@ named_enum!(
     }
 );
 
+named_enum!(
+    "role",
+    /// Where a limiter stands, which decides the headers that show it.
+    #[derive(Default)]
+    pub enum Role {
+        #[default]
+        Account,
+        Project,
+        /// In front of the provider, whose headers know nothing of it.
+        Gateway,
+    }
+);
+
 /// One limiter's state at the time of the event that carries it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Level {
@@ -128,6 +141,8 @@ pub struct Level {
     pub reset: Micros,
     #[serde(default, skip_serializing_if = "is_default")]
     pub recovery: Recovery,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: Role,
 }
 
 impl Level {

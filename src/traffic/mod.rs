@@ -35,7 +35,7 @@ pub use command::{Author, Command};
 pub use event::{ActiveFault, Event, RunInfo, ScopeLevels, State, TunnelFate, Upstream};
 pub use fault::{Fault, FaultKind, Hint};
 pub use headers::Headers;
-pub use level::{Dimension, Level, Recovery};
+pub use level::{Dimension, Level, Recovery, Role};
 pub use limit::{Charge, Limit, LimitKind, Owner, Period, Pool, PoolScope, Ramp, Spend};
 pub use pattern::{OneOrMany, Patterns};
 pub use quantity::{Count, Dollars, Share};

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::text::{deserialize_typed, printable, stored_as_text};
+use super::text::{deserialize_typed, deserialize_typed_with, printable, stored_as_text};
 
 /// Reads digits with optional thousands separators and decimals. `1,5` is refused, not guessed.
 fn decimal(text: &str) -> Option<f64> {
@@ -57,7 +57,13 @@ impl FromStr for Count {
 
 impl<'de> Deserialize<'de> for Count {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserialize_typed(deserializer)
+        deserialize_typed_with(deserializer, |number| match number.to_string().parse()? {
+            // By now `30.000` cannot be told from `30.0`.
+            Self(small @ ..1_000) => {
+                Err(format!("write {small} with no decimal point, or {small}k for thousands"))
+            }
+            count => Ok(count),
+        })
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
-use std::marker::PhantomData;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
@@ -169,7 +168,19 @@ where
     T: FromStr<Err = String>,
     D: Deserializer<'de>,
 {
-    struct Typed<T>(PhantomData<T>);
+    deserialize_typed_with(deserializer, |number| number.to_string().parse())
+}
+
+/// The same, for a type with its own rule for a bare number that has a decimal point.
+pub fn deserialize_typed_with<'de, T, D>(
+    deserializer: D,
+    from_float: fn(f64) -> Result<T, String>,
+) -> Result<T, D::Error>
+where
+    T: FromStr<Err = String>,
+    D: Deserializer<'de>,
+{
+    struct Typed<T>(fn(f64) -> Result<T, String>);
 
     impl<T: FromStr<Err = String>> Visitor<'_> for Typed<T> {
         type Value = T;
@@ -187,15 +198,11 @@ where
             self.visit_str(&number.to_string())
         }
         fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
-            // It may have been written `30.000`, which a count must get the chance to refuse.
-            if number.fract() == 0.0 && number < 1e3 {
-                return self.visit_str(&format!("{number:.3}"));
-            }
-            self.visit_str(&number.to_string())
+            self.0(number).map_err(E::custom)
         }
     }
 
-    deserializer.deserialize_any(Typed(PhantomData))
+    deserializer.deserialize_any(Typed(from_float))
 }
 
 /// Stores a type as its `Display` text and reads it back through `FromStr`.

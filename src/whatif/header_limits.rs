@@ -8,7 +8,7 @@ use super::patterns::exactly;
 use crate::limit::scale_up;
 use crate::provider::readings::{Reading, read_limits};
 use crate::traffic::{
-    Arrival, Count, Dimension, Level, Limit, Micros, Outcome, Patterns, Provider, Recovery,
+    Arrival, Count, Dimension, Level, Limit, Micros, Outcome, Patterns, Provider, Recovery, Role,
     Selector, Span, Target,
 };
 
@@ -125,5 +125,6 @@ fn spent_before(reading: &Reading, arrival: &Arrival) -> Option<Level> {
         window,
         reset: if resets { reading.reset.unwrap_or(window) } else { refilled },
         recovery: if resets { Recovery::AtReset } else { Recovery::Gradual },
+        role: Role::Account,
     })
 }

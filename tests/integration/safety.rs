@@ -314,7 +314,16 @@ fn an_error_that_quotes_the_prompt_is_recorded_without_it() {
         rig.origin.request().0.respond(status, &[("connection", "close")], &error);
         assert_eq!(client.message().unwrap().text(), error);
     }
-    let ends = rig.settled(2);
+    let mut client = rig.lab.connect();
+    client.send("POST", CHAT, &[], &json!({"stream": true, "input": prompt}).to_string());
+    let error =
+        json!({"error": {"code": "server_error", "message": format!("Dropped: {prompt}.")}});
+    let stream = [("content-type", "text/event-stream")];
+    rig.origin.request().0.respond(200, &stream, format!("data: {error}\n\n"));
+    assert!(client.message().unwrap().text().contains(prompt));
+
+    let ends = rig.settled(3);
+    assert_eq!(ends[2]["refusal"]["message"], "Dropped: [prompt].");
     assert_eq!([&ends[0]["refusal"]["message"], &ends[1]["error"]], ["Dropped: [prompt]."; 2]);
 }
 

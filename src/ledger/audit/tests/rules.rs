@@ -5,7 +5,7 @@ use super::wire::{BROKE, BUSY, PYTHON, RAW, Reply, Wire, wait};
 use crate::ledger::audit::Rule;
 use crate::traffic::{
     Api, Arrival, Cause, Count, Dimension, Event, Fault, FaultKind, Fingerprint, Finish, Level,
-    Limit, Micros, Origin, Outcome, Pool, Recovery, Refusal, State,
+    Limit, Micros, Origin, Outcome, Pool, Recovery, Refusal, Role, State,
 };
 
 const OK: Reply = Reply::Ok;
@@ -27,6 +27,7 @@ fn level(dimension: Dimension, configured: u64, limit: u64, window: Micros) -> L
         window,
         reset,
         recovery: Recovery::Gradual,
+        role: Role::Account,
     }
 }
 
